@@ -22,6 +22,7 @@ pub struct DoctorArgs {
     /// How long that job may take to start and be recorded
     #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "canary")]
     canary_wait: u64,
+    /// How to print the findings
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

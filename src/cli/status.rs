@@ -14,6 +14,7 @@ use crate::ui::{fields, terminal};
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
+    /// How to print it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

@@ -12,7 +12,10 @@ fn the_tour_renders_everything_and_keeps_the_password_in_slurmdbd_conf() {
     let ran = tour.arg(out.path()).env("SLURMACCT", BINARY).env("SLURMACCT_EMULATOR", cached("emulator")).run().ok();
 
     let help = Command::new(BINARY).args(["render", "--help"]).run().ok().stdout;
-    let listed = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let listed = help
+        .lines()
+        .take_while(|line| *line != "Options:")
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let targets: Vec<_> = listed.filter(|word| word.starts_with(char::is_alphabetic) && *word != "help").collect();
     assert!(targets.len() >= 8, "{targets:?}");
     let conf = std::fs::read_to_string(out.path().join("slurmdbd/slurmdbd.conf")).unwrap();

@@ -6,20 +6,24 @@ use crate::stack::limits;
 use crate::stack::parameters::{Key, Request};
 
 #[derive(clap::Args)]
-#[command(after_help = "An update keeps every value that is not given. The defaults are for a new stack.")]
+#[command(after_help = "An update keeps every value that is not given. The defaults are for a new stack.
+
+Example:
+  slurmacct deploy --vpc vpc-0a1b2c3d --subnets subnet-0a1b2c3d,subnet-4e5f6a7b
+  slurmacct deploy --allow-security-group sg-0a1b2c3d --max-capacity 8")]
 pub struct DeployArgs {
     /// The controller's VPC
     #[arg(long, value_name = "ID", value_parser = limits::vpc)]
     vpc: Option<String>,
-    /// Private subnets of that VPC, in two zones or more
-    #[arg(long, value_name = "ID,ID", value_delimiter = ',', num_args = 1.., value_parser = |text: &str| listed(text, limits::subnet))]
-    subnets: Vec<String>,
+    /// Private subnets of that VPC, in two zones or more: with commas or spaces between, or repeated
+    #[arg(long, value_name = "ID,ID", num_args = 1.., value_parser = |text: &str| listed(text, limits::subnet))]
+    subnets: Vec<Ids>,
     /// Let the members of an existing security group connect too (repeatable)
-    #[arg(long, value_name = "SG", value_delimiter = ',', num_args = 1.., value_parser = |text: &str| listed(text, limits::security_group))]
-    allow_security_group: Vec<String>,
+    #[arg(long, value_name = "SG", num_args = 1.., value_parser = |text: &str| listed(text, limits::security_group))]
+    allow_security_group: Vec<Ids>,
     /// Stop allowing a security group (repeatable)
-    #[arg(long, value_name = "SG", value_delimiter = ',', num_args = 1.., value_parser = |text: &str| listed(text, limits::security_group))]
-    revoke_security_group: Vec<String>,
+    #[arg(long, value_name = "SG", num_args = 1.., value_parser = |text: &str| listed(text, limits::security_group))]
+    revoke_security_group: Vec<Ids>,
     /// The user that slurmdbd logs in as [default: clusteradmin]
     #[arg(long, value_name = "NAME", value_parser = limits::admin_user)]
     pub admin_user: Option<String>,
@@ -68,9 +72,14 @@ pub struct DeployArgs {
     pub change: ChangeArgs,
 }
 
-/// `a, b` arrives as two arguments, the first of which ends in an empty item.
-fn listed(text: &str, check: fn(&str) -> Result<String, &'static str>) -> Result<String, &'static str> {
-    if text.trim().is_empty() { Ok(String::new()) } else { check(text) }
+/// The ids in one argument.
+#[derive(Clone)]
+struct Ids(Vec<String>);
+
+/// The aws CLI's text output, passed in quotes, has tabs and line breaks between them.
+fn listed(text: &str, check: fn(&str) -> Result<String, &'static str>) -> Result<Ids, &'static str> {
+    let items = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty());
+    items.map(check).collect::<Result<_, _>>().map(Ids)
 }
 
 impl DeployArgs {
@@ -88,7 +97,7 @@ impl DeployArgs {
             (Key::ReaderZone, self.no_replica.then(String::new)),
             (Key::SecretsEndpointSubnetIds, self.no_secrets_endpoint.then(String::new)),
         ];
-        let items = |list: &[String]| list.iter().filter(|item| !item.is_empty()).cloned().collect();
+        let items = |lists: &[Ids]| lists.iter().flat_map(|Ids(ids)| ids).cloned().collect();
         Request {
             values: values.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
             subnets: items(&self.subnets),

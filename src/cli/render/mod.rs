@@ -13,20 +13,28 @@ use anyhow::Result;
 #[derive(clap::Subcommand)]
 pub enum Target {
     /// Configure this HyperPod controller, carrying its history over. Does nothing on other nodes
+    #[command(after_help = "Example:\n  sudo slurmacct render hyperpod --dry-run")]
     Hyperpod(controller::Args),
     /// Configure this Slurm controller, carrying its history over
+    #[command(after_help = "Example:\n  sudo slurmacct render controller --outputs outputs.json")]
     Controller(controller::Args),
     /// Print slurmdbd.conf
+    #[command(after_help = "Example:\n  slurmacct render slurmdbd --controller head --slurm-version 24.11 --out etc")]
     Slurmdbd(files::SlurmdbdArgs),
     /// Print the accounting block for slurm.conf
+    #[command(after_help = "Example:\n  slurmacct render slurm-conf --slurm-conf slurm.conf --slurm-version 24.11")]
     SlurmConf(files::FileArgs),
     /// Write lifecycle scripts that reconnect a replaced or updated HyperPod controller
+    #[command(after_help = "Example:\n  slurmacct render hyperpod-lifecycle --out base-config")]
     HyperpodLifecycle(lifecycle::Args),
     /// Print ParallelCluster's settings, or merge them into a cluster.yaml
+    #[command(after_help = "Example:\n  slurmacct render parallelcluster --config cluster.yaml")]
     Parallelcluster(parallelcluster::Args),
     /// Print the request that has HyperPod itself use the database, or merge it into a create_cluster.json
+    #[command(after_help = "Example:\n  slurmacct render hyperpod-api --config create_cluster.json")]
     HyperpodApi(hyperpod_api::Args),
     /// Print the IAM policy for whoever deploys, or for the controller
+    #[command(after_help = "Example:\n  slurmacct render iam-policy --for controller >controller.json")]
     IamPolicy(iam_policy::Args),
 }
 
