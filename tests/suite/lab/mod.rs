@@ -3,5 +3,6 @@
 mod doctor;
 mod history;
 mod hyperpod;
+mod package;
 mod recovery;
 mod render;
