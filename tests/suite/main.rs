@@ -8,6 +8,7 @@ mod emulator;
 mod hyperpod_api;
 mod iam_policy;
 mod lab;
+mod live;
 mod offline;
 mod parallelcluster;
 mod status;
