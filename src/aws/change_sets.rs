@@ -2,7 +2,7 @@
 
 use aws_sdk_cloudformation::types::{ChangeSetType, Parameter, ResourceChange, Tag};
 
-use super::error::{AwsError, failed, found};
+use super::error::{AwsError, failed, found, once};
 use super::stacks::{Stacks, text};
 use crate::stack::changes::{Action, Change};
 use crate::stack::parameters::Parameters;
@@ -79,11 +79,11 @@ impl Stacks {
     }
 
     pub async fn execute(&self, set: &ChangeSet) -> Result<(), AwsError> {
-        // The token makes a retry harmless when only the answer was lost.
         let token = format!("{NAME_PREFIX}{}", jiff::Timestamp::now().as_microsecond());
         let request = self.0.execute_change_set().change_set_name(&set.id).stack_name(&set.stack_id);
-        request.client_request_token(token).send().await.map_err(failed("cloudformation:ExecuteChangeSet"))?;
-        Ok(())
+        // The API's reference says that, left out, this is true.
+        let request = request.disable_rollback(false).client_request_token(token);
+        once(request.send().await.map_err(failed("cloudformation:ExecuteChangeSet")))
     }
 
     /// Removes a change set, and the empty stack that a first one makes.

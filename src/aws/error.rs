@@ -55,6 +55,14 @@ pub(super) fn found<T>(result: Result<T, AwsError>) -> Result<Option<T>, AwsErro
     }
 }
 
+/// For a request that the SDK may send twice, when only the first answer was lost. Ours have unique names or tokens.
+pub(super) fn once<T>(result: Result<T, AwsError>) -> Result<(), AwsError> {
+    match result {
+        Err(AwsError::Rejected { code, .. }) if code.contains("AlreadyExists") => Ok(()),
+        result => result.map(drop),
+    }
+}
+
 pub(super) fn failed<E: ProvideErrorMetadata + Error + 'static>(
     action: &'static str,
 ) -> impl FnOnce(SdkError<E>) -> AwsError {

@@ -7,7 +7,7 @@ use aws_sdk_rds::types::{DbClusterSnapshot, DbInstance};
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::error::{AwsError, failed, found};
+use super::error::{AwsError, failed, found, once};
 use super::session::Session;
 use super::stacks::{text, time};
 use crate::stack::engine::{Catalog, ENGINE, Engine};
@@ -30,9 +30,9 @@ pub struct Database {
 impl Database {
     /// Whether it is in a state that passes by itself.
     pub fn is_busy(&self) -> bool {
-        let passing =
-            ["backing-up", "creating", "failing-over", "maintenance", "modifying", "renaming", "starting", "upgrading"];
-        self.password_pending || self.state.starts_with("resetting") || passing.contains(&self.state.as_str())
+        let passing = "backing-up backtracking configuring- creating failing-over maintenance modifying promoting \
+                       rebooting renaming resetting- starting update-iam-db-auth upgrading";
+        self.password_pending || passing.split(' ').any(|start| self.state.starts_with(start))
     }
 }
 
@@ -148,8 +148,10 @@ impl Rds {
     pub async fn snapshot(&self, id: &str) -> Result<Option<Snapshot>, AwsError> {
         // Another account's snapshot goes by its ARN, and is listed only on request.
         let shared = id.starts_with("arn:").then_some(true);
-        let request =
-            self.0.describe_db_cluster_snapshots().db_cluster_snapshot_identifier(id).set_include_shared(shared);
+        // So is an automatic one, whose name starts with `rds:`.
+        let kind = (id.rsplit(':').nth(1) == Some("rds")).then(|| "automated".to_owned());
+        let request = self.0.describe_db_cluster_snapshots().db_cluster_snapshot_identifier(id);
+        let request = request.set_include_shared(shared).set_snapshot_type(kind);
         let answer = found(request.send().await.map_err(failed("rds:DescribeDBClusterSnapshots")))?;
         Ok(answer.and_then(|answer| answer.db_cluster_snapshots().first().map(snapshot)))
     }
@@ -163,8 +165,7 @@ impl Rds {
 
     pub async fn start_snapshot(&self, cluster: &str, id: &str) -> Result<(), AwsError> {
         let request = self.0.create_db_cluster_snapshot().db_cluster_identifier(cluster);
-        request.db_cluster_snapshot_identifier(id).send().await.map_err(failed("rds:CreateDBClusterSnapshot"))?;
-        Ok(())
+        once(request.db_cluster_snapshot_identifier(id).send().await.map_err(failed("rds:CreateDBClusterSnapshot")))
     }
 
     pub async fn delete_snapshot(&self, id: &str) -> Result<(), AwsError> {

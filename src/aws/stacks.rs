@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_cloudformation::Client;
+use aws_sdk_cloudformation::types::DetailedStatus;
 use jiff::Timestamp;
 
 use super::error::{AwsError, failed, found};
@@ -57,6 +58,10 @@ impl Stacks {
         while !events.last().is_some_and(&is_oldest) {
             let next = found(pages.try_next().await.map_err(failed("cloudformation:DescribeStackEvents")))?;
             let Some(event) = next.flatten() else { break };
+            // A note that an operation is nearly done, which would pass for the start of another.
+            if event.detailed_status() == Some(&DetailedStatus::ConfigurationComplete) {
+                continue;
+            }
             events.push(Event {
                 id: text(event.event_id()),
                 time: time(event.timestamp()).unwrap_or_default(),

@@ -96,8 +96,12 @@ impl DatabaseArgs {
     }
 
     /// `--db-ca`, or else the RDS bundle for the database's region.
-    pub fn authorities(&self, located: &Located) -> String {
-        self.db_ca.clone().unwrap_or_else(|| ca_bundle_url(located.region.as_deref()))
+    pub fn authorities(&self, located: &Located) -> Result<String, Stop> {
+        let region = located.region.as_deref();
+        self.db_ca.clone().or_else(|| ca_bundle_url(region)).ok_or_else(|| {
+            let partition = region::partition(region);
+            Stop::Usage(format!("the address of RDS's CA bundle in {partition} is not known; pass it with --db-ca"))
+        })
     }
 
     async fn read_outputs(&self, session: &Session) -> Result<Outputs> {

@@ -26,16 +26,16 @@ pub fn address(args: &DatabaseArgs, located: &Located, site: &Site) -> Address {
 }
 
 /// Where the authorities come from; `None` if the server is on this machine and goes without TLS.
-pub fn authorities_source(args: &DatabaseArgs, located: &Located, site: &Site) -> Option<String> {
+pub fn authorities_source(args: &DatabaseArgs, located: &Located, site: &Site) -> Result<Option<String>> {
     let host = &located.address.host;
     let is_here = machine::is_loopback(host) || site.machine.is_named(host);
-    (args.db_ca.is_some() || !is_here).then(|| args.authorities(located))
+    Ok((args.db_ca.is_some() || !is_here).then(|| args.authorities(located)).transpose()?)
 }
 
 pub async fn login(args: &DatabaseArgs, site: &Site) -> Result<Login> {
     let located = args.locate().await?;
     let password = located.password().await?;
-    let tls = match authorities_source(args, &located, site) {
+    let tls = match authorities_source(args, &located, site)? {
         Some(source) => Tls::Verified(Authorities::fetch(&source).await?),
         None => Tls::Off,
     };

@@ -39,7 +39,7 @@ pub fn is_url(source: &str) -> bool {
 
 impl Authorities {
     fn parse(text: &str, source: &str) -> Result<Self, AuthoritiesError> {
-        let pem = text.replace("\r\n", "\n");
+        let pem = text.replace("\r\n", "\n").replace('\r', "\n");
         // A private key in the file would end up readable by everyone.
         let describe = |block: Result<Pem, _>| {
             let block = block.ok().filter(|block| block.label == "CERTIFICATE")?;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// Far more than any configuration file, and little enough to refuse a wrong path quickly.
-const SIZE_LIMIT_MIB: u64 = 16;
+/// Several times a slurm.conf with a line for each of 50,000 nodes, and little enough to refuse a wrong path quickly.
+const SIZE_LIMIT_MIB: u64 = 64;
 const STAGED: &str = ".slurmacct-";
 
 #[derive(Debug, thiserror::Error)]

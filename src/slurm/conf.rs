@@ -68,6 +68,11 @@ impl Line {
         &self.raw
     }
 
+    /// The line up to its comment.
+    pub fn code(&self) -> &[u8] {
+        &self.raw[..self.comment.unwrap_or(self.raw.len())]
+    }
+
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.raw).into_owned()
     }
@@ -181,14 +186,14 @@ fn trailing_backslashes(bytes: &[u8]) -> usize {
     bytes.iter().rev().take_while(|&&byte| byte == b'\\').count()
 }
 
-/// Quotes do not protect a `#`; only a backslash does.
+/// Quotes do not protect a `#`; only a backslash does. Slurm sees nothing after a NUL either.
 fn comment_start(line: &[u8]) -> Option<usize> {
-    (0..line.len()).find(|&at| line[at] == b'#' && trailing_backslashes(&line[..at]).is_multiple_of(2))
+    memchr::memchr2_iter(b'#', 0, line).find(|&at| line[at] == 0 || trailing_backslashes(&line[..at]).is_multiple_of(2))
 }
 
 /// The line less its final backslash, if that joins it to the next.
 fn continued(code: &[u8]) -> Option<&[u8]> {
-    let code = code.trim_ascii_end();
+    let code = &code[..=code.iter().rposition(|&byte| !is_space(byte))?];
     (!trailing_backslashes(code).is_multiple_of(2)).then(|| &code[..code.len() - 1])
 }
 
@@ -200,7 +205,7 @@ fn unescape(content: &[u8]) -> Vec<u8> {
 fn interpret(content: &str) -> Meaning {
     let (word, path) = content.split_once(is_space_char).unwrap_or_default();
     if word.eq_ignore_ascii_case("include") {
-        return match path.split_ascii_whitespace().collect::<Vec<_>>()[..] {
+        return match path.split(is_space_char).filter(|part| !part.is_empty()).collect::<Vec<_>>()[..] {
             [path] => Meaning::Include(path.to_owned()),
             _ => Meaning::Invalid,
         };
@@ -255,6 +260,8 @@ mod tests {
             ("A=\" b c \"", Some(" b c ")),
             ("A=a\"b", Some("a\"b")),
             ("A+=b", Some("b")),
+            ("A=b,\\ \x0b\nc\n", Some("b,c")),
+            ("A=b\0 c", Some("b")),
             ("A=b c", None),
             ("A=", None),
             ("# A=b", None),

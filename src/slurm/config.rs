@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::conf::{Document, Line, Meaning};
 
-/// Slurm has no limit, and recurses until it crashes on a file that includes itself.
+/// Slurm has no limits, and recurses until it crashes on a file that includes itself. Ours count a file each time
+/// that it is included.
 const MAX_DEPTH: usize = 16;
 const MAX_INCLUDES: usize = 1000;
+const MAX_LINES: usize = 1_000_000;
+const MAX_MIB: usize = 64;
 
 #[derive(Clone)]
 pub struct Config {
@@ -17,7 +20,6 @@ pub struct Config {
     pub files: Vec<(PathBuf, Document)>,
     pub unread: Vec<Unread>,
     order: Vec<(usize, usize)>,
-    includes: usize,
 }
 
 /// A file that should have been read.
@@ -51,44 +53,89 @@ impl fmt::Display for Placed<'_> {
 
 type Reader<'a> = &'a dyn Fn(&Path) -> io::Result<Vec<u8>>;
 
-impl Config {
-    pub fn load(path: &Path, read: Reader<'_>) -> Self {
-        let mut config =
-            Self { path: path.to_owned(), files: Vec::new(), unread: Vec::new(), order: Vec::new(), includes: 0 };
-        config.visit(path, None, 0, read);
-        config
+struct Loader<'a> {
+    config: Config,
+    read: Reader<'a>,
+    /// The files that we are in the middle of, the main one first.
+    open: Vec<PathBuf>,
+    /// For `%c`.
+    cluster: Option<String>,
+    includes: usize,
+    lines: usize,
+    bytes: usize,
+    /// Set at a loop or a limit, after which nothing more is read.
+    has_stopped: bool,
+}
+
+impl Loader<'_> {
+    fn stop<T>(&mut self, reason: String) -> io::Result<T> {
+        self.has_stopped = true;
+        Err(io::Error::other(reason))
     }
 
-    fn visit(&mut self, path: &Path, named_at: Option<String>, depth: usize, read: Reader<'_>) {
-        self.includes += 1;
-        let bytes = if depth > MAX_DEPTH || self.includes > MAX_INCLUDES {
-            Err(io::Error::other(format!(
-                "includes form a loop, nest over {MAX_DEPTH} deep or number over {MAX_INCLUDES}"
-            )))
-        } else if named_at.is_some() && path.to_string_lossy().contains('*') {
-            Err(io::Error::other("Slurm does not expand * in an Include"))
-        } else {
-            read(path)
-        };
-        let document = match bytes {
-            Ok(bytes) => Document::parse(&bytes),
+    fn document(&mut self, path: &Path) -> io::Result<Document> {
+        if self.open.iter().any(|open| open == path) {
+            return self.stop("it includes itself, in a loop".into());
+        } else if self.open.len() > MAX_DEPTH {
+            return self.stop(format!("includes form a loop, or nest over {MAX_DEPTH} deep"));
+        } else if self.includes > MAX_INCLUDES {
+            return self.stop(format!("there are over {MAX_INCLUDES} includes"));
+        } else if !self.open.is_empty() && path.to_string_lossy().contains('*') {
+            return Err(io::Error::other("Slurm does not expand * in an Include"));
+        }
+        let bytes = (self.read)(path)?;
+        self.bytes += bytes.len();
+        self.lines += memchr::memchr_iter(b'\n', &bytes).count();
+        if self.bytes > MAX_MIB << 20 || self.lines > MAX_LINES {
+            return self.stop(format!("the configuration has over {MAX_LINES} lines or {MAX_MIB} MiB in all"));
+        }
+        Ok(Document::parse(&bytes))
+    }
+
+    fn visit(&mut self, path: &Path, named_at: Option<String>) {
+        let document = match self.document(path) {
+            Ok(document) => document,
             Err(error) => {
                 let (kind, reason) = (error.kind(), error.to_string());
-                return self.unread.push(Unread { path: path.to_owned(), named_at, kind, reason });
+                return self.config.unread.push(Unread { path: path.to_owned(), named_at, kind, reason });
             }
         };
-        let file = self.files.iter().position(|(known, _)| known == path).unwrap_or_else(|| {
-            self.files.push((path.to_owned(), document.clone()));
-            self.files.len() - 1
+        let files = &mut self.config.files;
+        let file = files.iter().position(|(known, _)| known == path).unwrap_or_else(|| {
+            files.push((path.to_owned(), document));
+            files.len() - 1
         });
-        for (index, line) in document.lines.iter().enumerate().take(self.files[file].1.lines.len()) {
-            self.order.push((file, index));
-            if let Meaning::Include(name) = &line.meaning {
-                let cluster = self.get("ClusterName").unwrap_or("%c").to_lowercase();
-                let included = self.folder().join(name.replace("%c", &cluster));
-                self.visit(&included, Some(Placed { path, line }.to_string()), depth + 1, read);
+        self.open.push(path.to_owned());
+        for index in 0..self.config.files[file].1.lines.len() {
+            self.config.order.push((file, index));
+            let line = &self.config.files[file].1.lines[index];
+            if line.sets("ClusterName") {
+                self.cluster = Some(Placed { path, line }.value().to_lowercase());
+            } else if let (Meaning::Include(name), false) = (&line.meaning, self.has_stopped) {
+                let included = self.config.folder().join(name.replace("%c", self.cluster.as_deref().unwrap_or("%c")));
+                self.includes += 1;
+                self.visit(&included, Some(Placed { path, line }.to_string()));
             }
         }
+        self.open.pop();
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path, read: Reader<'_>) -> Self {
+        let config = Self { path: path.to_owned(), files: Vec::new(), unread: Vec::new(), order: Vec::new() };
+        let mut loader = Loader {
+            config,
+            read,
+            open: Vec::new(),
+            cluster: None,
+            includes: 0,
+            lines: 0,
+            bytes: 0,
+            has_stopped: false,
+        };
+        loader.visit(path, None);
+        loader.config
     }
 
     pub fn folder(&self) -> &Path {
@@ -158,9 +205,27 @@ mod tests {
         assert_eq!(config.winner("X").unwrap().to_string(), "/etc/ml.conf:1");
     }
 
+    fn only_complaint(config: &Config) -> &str {
+        assert_eq!(config.unread.len(), 1);
+        &config.unread[0].reason
+    }
+
     #[test]
-    fn a_loop_of_includes_ends() {
-        let config = from_texts(&[("a", "Include a\nInclude a\nInclude a\n")]);
-        assert!(config.unread[0].reason.contains("loop"));
+    fn a_loop_is_reported_once_and_a_file_may_be_included_twice() {
+        let config = from_texts(&[("a", "Include b\nInclude b\n"), ("b", "X=1\nInclude ./a\n")]);
+        assert!(only_complaint(&config).contains("loop"));
+        assert_eq!(config.unread[0].named_at.as_deref(), Some("/etc/b:2"));
+        let twice = from_texts(&[("a", "Include b\nInclude b\n"), ("b", "X=1\n")]);
+        assert_eq!((twice.unread.len(), twice.files.len(), twice.definitions("X").count()), (0, 2, 2));
+    }
+
+    #[test]
+    fn each_limit_is_named() {
+        let ever_deeper = |path: &Path| Ok(format!("Include {}x\n", path.display()).into_bytes());
+        assert!(only_complaint(&Config::load(Path::new("/a"), &ever_deeper)).contains("16 deep"));
+        let many = "Include b\n".repeat(2000);
+        assert!(only_complaint(&from_texts(&[("a", &many), ("b", "")])).contains("1000 includes"));
+        assert!(only_complaint(&from_texts(&[("a", &"\n".repeat(MAX_LINES + 1))])).contains("1000000 lines"));
+        assert!(only_complaint(&from_texts(&[("a", &" ".repeat((MAX_MIB << 20) + 1))])).contains("64 MiB"));
     }
 }

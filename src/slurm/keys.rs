@@ -59,7 +59,7 @@ pub const SLURM_CONF: Keys = Keys {
             "AccountingStorageUser CoreSpecPlugin ExtSensorsFreq ExtSensorsType FrontendName GetEnvTimeout \
              JobCredentialPrivateKey JobCredentialPublicCertificate PowerParameters PowerPlugin SlurmctldPlugstack",
         ),
-        (Version(22, 5), Status::Defunct, "SchedulerAuth"),
+        (Version(22, 5), Status::Defunct, "FastSchedule SchedulerAuth"),
         (Version(23, 2), Status::Accepted, "MaxBatchRequeue PreemptParameters SuspendExcStates"),
         (Version(23, 2), Status::Rejected, "SlurmctldPlugstack"),
         (
@@ -111,8 +111,8 @@ const SLURM_CONF_ALWAYS: &str = "\
     AllowSpecResourcesUsage AuthAltParameters AuthAltTypes AuthInfo AuthType BackupAddr BackupController \
     BatchStartTimeout BcastExclude BcastParameters BurstBufferParameters BurstBufferType CliFilterPlugins \
     ClusterName CommunicationParameters CompleteWait ControlAddr ControlMachine CpuFreqDef CpuFreqGovernors CredType \
-    CryptoType DebugFlags DefMemPerCPU DefMemPerNode DependencyParameters DisableRootJobs DownNodes EioTimeout \
-    EnforcePartLimits Epilog EpilogMsgTime EpilogSlurmctld FairShareDampeningFactor FastSchedule \
+    CryptoType DebugFlags DefCPUPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode DependencyParameters DisableRootJobs \
+    DownNodes EioTimeout EnforcePartLimits Epilog EpilogMsgTime EpilogSlurmctld FairShareDampeningFactor \
     FederationParameters FirstJobId GpuFreqDef GresTypes GroupUpdateForce GroupUpdateTime HealthCheckInterval \
     HealthCheckNodeState HealthCheckProgram InactiveLimit InteractiveStepOptions JobAcctGatherFrequency \
     JobAcctGatherParams JobAcctGatherType JobCompHost JobCompLoc JobCompParams JobCompPass JobCompPort JobCompType \
@@ -127,15 +127,15 @@ const SLURM_CONF_ALWAYS: &str = "\
     PriorityWeightTRES PrivateData ProctrackType Prolog PrologEpilogTimeout PrologFlags PrologSlurmctld \
     PropagatePrioProcess PropagateResourceLimits PropagateResourceLimitsExcept RebootProgram ReconfigFlags \
     RequeueExit RequeueExitHold ResumeFailProgram ResumeProgram ResumeRate ResumeTimeout ResvEpilog ResvOverRun \
-    ResvProlog ReturnToService RoutePlugin SallocDefaultCommand SbcastParameters SchedulerParameters \
-    SchedulerTimeSlice SchedulerType ScronParameters SelectType SelectTypeParameters SlurmSchedLogFile \
-    SlurmSchedLogLevel SlurmUser SlurmctldAddr SlurmctldDebug SlurmctldHost SlurmctldLogFile SlurmctldParameters \
-    SlurmctldPidFile SlurmctldPort SlurmctldPrimaryOffProg SlurmctldPrimaryOnProg SlurmctldSyslogDebug \
-    SlurmctldTimeout SlurmdDebug SlurmdLogFile SlurmdParameters SlurmdPidFile SlurmdPort SlurmdSpoolDir \
-    SlurmdSyslogDebug SlurmdTimeout SlurmdUser SrunEpilog SrunPortRange SrunProlog StateSaveLocation SuspendExcNodes \
-    SuspendExcParts SuspendProgram SuspendRate SuspendTime SuspendTimeout SwitchParameters SwitchType TCPTimeout \
-    TaskEpilog TaskPlugin TaskPluginParam TaskProlog TmpFS TopologyParam TopologyPlugin TrackWCKey TreeWidth \
-    UnkillableStepProgram UnkillableStepTimeout UsePAM VSizeFactor WaitTime X11Parameters";
+    ResvProlog ReturnToService RoutePlugin SbcastParameters SchedulerParameters SchedulerTimeSlice SchedulerType \
+    ScronParameters SelectType SelectTypeParameters SlurmSchedLogFile SlurmSchedLogLevel SlurmUser SlurmctldAddr \
+    SlurmctldDebug SlurmctldHost SlurmctldLogFile SlurmctldParameters SlurmctldPidFile SlurmctldPort \
+    SlurmctldPrimaryOffProg SlurmctldPrimaryOnProg SlurmctldSyslogDebug SlurmctldTimeout SlurmdDebug SlurmdLogFile \
+    SlurmdParameters SlurmdPidFile SlurmdPort SlurmdSpoolDir SlurmdSyslogDebug SlurmdTimeout SlurmdUser SrunEpilog \
+    SrunPortRange SrunProlog StateSaveLocation SuspendExcNodes SuspendExcParts SuspendProgram SuspendRate \
+    SuspendTime SuspendTimeout SwitchParameters SwitchType TCPTimeout TaskEpilog TaskPlugin TaskPluginParam \
+    TaskProlog TmpFS TopologyParam TopologyPlugin TrackWCKey TreeWidth UnkillableStepProgram UnkillableStepTimeout \
+    UsePAM VSizeFactor WaitTime X11Parameters";
 
 const SLURMDBD_CONF_ALWAYS: &str = "\
     AllowNoDefAcct ArchiveDir ArchiveEvents ArchiveJobs ArchiveResvs ArchiveScript ArchiveSteps ArchiveSuspend \
@@ -156,6 +156,9 @@ mod tests {
         assert_eq!(SLURM_CONF.status("accountingstorageuser", Version(24, 11)), Status::Accepted);
         assert_eq!(SLURM_CONF.status("AccountingStorageUser", Version(26, 5)), Status::Defunct);
         assert_eq!(SLURM_CONF.status("AccountingStorageLoc", Version(22, 5)), Status::Rejected);
+        assert_eq!(SLURM_CONF.status("SallocDefaultCommand", Version(23, 11)), Status::Rejected);
+        assert_eq!(SLURM_CONF.status("DefCpuPerGPU", Version(22, 5)), Status::Accepted);
+        assert_eq!(SLURM_CONF.status("DefMemPerGPU", Version(25, 5)), Status::Accepted);
         assert_eq!(SLURMDBD_CONF.status("StoragePassScript", Version(24, 11)), Status::Rejected);
         assert_eq!(SLURMDBD_CONF.status("StoragePassScript", Version(27, 5)), Status::Accepted);
         assert_eq!(SLURMDBD_CONF.nearest("StoragHost"), Some("StorageHost"));

@@ -5,6 +5,7 @@ pub mod config;
 pub mod keys;
 pub mod reports;
 pub mod secrets;
+pub mod syntax;
 pub mod tres;
 pub mod version;
 

@@ -55,7 +55,9 @@ pub fn db_identifier(text: &str) -> Checked {
 }
 
 pub fn snapshot(text: &str) -> Checked {
-    let is_valid = is_arn(text, "rds") || is_rds_name(text.strip_prefix("rds:").unwrap_or(text), 255);
+    // RDS and AWS Backup put their own names before those of the snapshots that they take.
+    let name = text.strip_prefix("rds:").or(text.strip_prefix("awsbackup:")).unwrap_or(text);
+    let is_valid = is_arn(text, "rds") || is_rds_name(name, 255);
     accept(text, is_valid, "give a cluster snapshot's identifier or its ARN")
 }
 

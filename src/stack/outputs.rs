@@ -35,11 +35,12 @@ pub enum OutputsError {
 }
 
 impl Outputs {
-    /// Each value is looked up under our JSON key, the Aurora templates' key, and the multi-head template's key.
+    /// Each value is looked up under our JSON key, the Aurora templates' key, and the multi-head template's key,
+    /// in any case.
     pub fn from_pairs(pairs: &BTreeMap<String, String>) -> Result<Self, OutputsError> {
         let find = |keys: &[&str]| {
-            let values = keys.iter().filter_map(|key| pairs.get(*key));
-            values.map(|value| value.trim().to_owned()).find(|value| !value.is_empty())
+            let named = |key: &&str| pairs.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case(key));
+            keys.iter().filter_map(named).map(|(_, value)| value.trim().to_owned()).find(|value| !value.is_empty())
         };
         let port = |text: String| text.parse().ok().filter(|port| *port > 0).ok_or(OutputsError::Port(text));
         Ok(Self {
@@ -62,16 +63,21 @@ impl Outputs {
     /// Reads our own status, or describe-stacks' answer: whole, one stack of it, or just its list of outputs.
     pub fn from_saved(text: &str, stack_name: &str) -> Result<Self, OutputsError> {
         let saved: Value = serde_json::from_str(text).map_err(OutputsError::Json)?;
-        let stack = match saved["Stacks"].as_array().map(Vec::as_slice) {
-            None => &saved,
+        let stack = match field(&saved, "Stacks").and_then(Value::as_array).map(Vec::as_slice) {
+            None | Some([]) => &saved,
             Some([only]) => only,
             Some(all) => {
-                all.iter().find(|one| one["StackName"] == stack_name).ok_or(OutputsError::Several(all.len()))?
+                let is_named = |one: &&Value| field(one, "StackName").is_some_and(|name| name == stack_name);
+                all.iter().find(is_named).ok_or(OutputsError::Several(all.len()))?
             }
         };
-        let outputs = Self::from_pairs(&pairs(stack.get("Outputs").unwrap_or(stack)).into_iter().collect())?;
+        let outputs = Self::from_pairs(&pairs(field(stack, "Outputs").unwrap_or(stack)).into_iter().collect())?;
         if outputs.host.is_some() { Ok(outputs) } else { Err(OutputsError::NoDatabase) }
     }
+}
+
+fn field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
+    object.as_object()?.iter().find_map(|(name, value)| name.eq_ignore_ascii_case(key).then_some(value))
 }
 
 fn pairs(saved: &Value) -> Vec<(String, String)> {
@@ -84,7 +90,7 @@ fn pairs(saved: &Value) -> Vec<(String, String)> {
         // `--query 'Stacks[].Outputs'` wraps the list in another.
         Value::Array(list) if matches!(list[..], [Value::Array(_)]) => pairs(&list[0]),
         Value::Array(list) => {
-            list.iter().filter_map(|one| pair(one["OutputKey"].as_str()?, &one["OutputValue"])).collect()
+            list.iter().filter_map(|one| pair(field(one, "OutputKey")?.as_str()?, field(one, "OutputValue")?)).collect()
         }
         Value::Object(fields) => fields.iter().filter_map(|(key, value)| pair(key, value)).collect(),
         _ => Vec::new(),
@@ -106,6 +112,14 @@ mod tests {
         let saved = json!({"Stacks": [stack("a"), stack("b")]}).to_string();
         assert_eq!(Outputs::from_saved(&saved, "b").unwrap().host.unwrap(), "b");
         assert!(matches!(Outputs::from_saved(&saved, "c"), Err(OutputsError::Several(2))));
+    }
+
+    #[test]
+    fn keys_are_read_in_any_case() {
+        let saved = r#"{"stacks": [{"outputs": [{"outputKey": "databasehost", "outputValue": "h"}]}]}"#;
+        for saved in [saved, r#"{"HOST": "h"}"#] {
+            assert_eq!(Outputs::from_saved(saved, "").unwrap().host.unwrap(), "h");
+        }
     }
 
     #[test]

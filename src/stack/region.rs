@@ -1,21 +1,30 @@
 //! Regions and partitions, as far as names alone tell them.
 
-/// The bundle of every RDS certificate authority in the region's partition.
-pub fn ca_bundle_url(region: Option<&str>) -> String {
+/// How the names of each partition's regions start. Any other region is in `aws`.
+const PARTITIONS: [(&str, &str); 7] = [
+    ("cn-", "aws-cn"),
+    ("us-gov-", "aws-us-gov"),
+    ("eusc-", "aws-eusc"),
+    ("us-iso-", "aws-iso"),
+    ("us-isob-", "aws-iso-b"),
+    ("eu-isoe-", "aws-iso-e"),
+    ("us-isof-", "aws-iso-f"),
+];
+
+/// The bundle of every RDS certificate authority in the region's partition, where we know its address.
+pub fn ca_bundle_url(region: Option<&str>) -> Option<String> {
     let host = match partition(region) {
+        "aws" => "truststore.pki.rds.amazonaws.com",
         "aws-cn" => "rds-truststore.s3.cn-north-1.amazonaws.com.cn",
         "aws-us-gov" => "truststore.pki.us-gov-west-1.rds.amazonaws.com",
-        _ => "truststore.pki.rds.amazonaws.com",
+        _ => return None,
     };
-    format!("https://{host}/global/global-bundle.pem")
+    Some(format!("https://{host}/global/global-bundle.pem"))
 }
 
 pub fn partition(region: Option<&str>) -> &'static str {
-    match region {
-        Some(region) if region.starts_with("cn-") => "aws-cn",
-        Some(region) if region.starts_with("us-gov-") => "aws-us-gov",
-        _ => "aws",
-    }
+    let known = PARTITIONS.iter().find(|(start, _)| region.is_some_and(|region| region.starts_with(start)));
+    known.map_or("aws", |(_, partition)| partition)
 }
 
 pub fn is_region(text: &str) -> bool {
@@ -32,10 +41,10 @@ pub fn of_arn(arn: &str) -> Option<&str> {
     arn.strip_prefix("arn:")?.split(':').nth(2).filter(|region| is_region(region))
 }
 
-/// An RDS endpoint ends in `REGION.rds.amazonaws.com`, or in China in `rds.REGION.amazonaws.com.cn`.
+/// An RDS endpoint has `REGION.rds` or `rds.REGION` before its partition's domain.
 pub fn of_host(host: &str) -> Option<&str> {
-    let (name, _) = host.rsplit_once(".amazonaws.com")?;
-    name.rsplit('.').take(2).find(|label| is_region(label))
+    let (before, after) = host.rsplit_once(".rds.")?;
+    after.split('.').take(1).chain(before.rsplit('.').take(1)).find(|label| is_region(label))
 }
 
 #[cfg(test)]
@@ -48,14 +57,17 @@ mod tests {
         assert_eq!(of_arn("my-secret"), None);
         assert_eq!(of_host("eu-west-1.cluster-abc.us-gov-east-1.rds.amazonaws.com"), Some("us-gov-east-1"));
         assert_eq!(of_host("db.cluster-abc.rds.cn-northwest-1.amazonaws.com.cn"), Some("cn-northwest-1"));
+        assert_eq!(of_host("db.cluster-abc.eusc-de-east-1.rds.amazonaws.eu"), Some("eusc-de-east-1"));
         assert_eq!(of_host("db.us-east-1.example.org"), None);
     }
 
     #[test]
     fn each_partition_has_its_bundle() {
-        assert_eq!(ca_bundle_url(None), "https://truststore.pki.rds.amazonaws.com/global/global-bundle.pem");
-        assert_eq!(ca_bundle_url(Some("eu-west-1")), ca_bundle_url(None));
-        assert!(ca_bundle_url(Some("us-gov-east-1")).contains("//truststore.pki.us-gov-west-1.rds.amazonaws.com/"));
-        assert!(ca_bundle_url(Some("cn-northwest-1")).contains("//rds-truststore.s3.cn-north-1.amazonaws.com.cn/"));
+        let bundle = |region| ca_bundle_url(Some(region)).unwrap();
+        assert_eq!(bundle("eu-west-1"), "https://truststore.pki.rds.amazonaws.com/global/global-bundle.pem");
+        assert_eq!(ca_bundle_url(None), Some(bundle("eu-west-1")));
+        assert!(bundle("us-gov-east-1").contains("//truststore.pki.us-gov-west-1.rds.amazonaws.com/"));
+        assert!(bundle("cn-northwest-1").contains("//rds-truststore.s3.cn-north-1.amazonaws.com.cn/"));
+        assert_eq!((partition(Some("us-isob-east-1")), ca_bundle_url(Some("us-isob-east-1"))), ("aws-iso-b", None));
     }
 }

@@ -25,7 +25,11 @@ pub struct Scope {
 
 impl Scope {
     fn arn(&self, service: &str, resource: &str) -> String {
-        let [region, account] = [&self.region, &self.account].map(|part| part.as_deref().unwrap_or("*"));
+        self.arn_in(self.account.as_deref().unwrap_or("*"), service, resource)
+    }
+
+    fn arn_in(&self, account: &str, service: &str, resource: &str) -> String {
+        let region = self.region.as_deref().unwrap_or("*");
         format!("arn:{}:{service}:{region}:{account}:{resource}", region::partition(self.region.as_deref()))
     }
 
@@ -134,9 +138,9 @@ fn database(scope: &Scope) -> Vec<Value> {
         DeleteDBSubnetGroup ListTagsForResource ModifyDBCluster ModifyDBClusterParameterGroup ModifyDBInstance
         ModifyDBSubnetGroup RebootDBInstance RemoveTagsFromResource ResetDBClusterParameterGroup RestoreDBClusterFromSnapshot";
     let reads = "DescribeDBClusterParameterGroups DescribeDBClusterParameters DescribeDBClusterSnapshots DescribeDBClusters
-        DescribeDBEngineVersions DescribeDBInstances DescribeDBParameterGroups DescribeDBSubnetGroups
+        DescribeDBEngineVersions DescribeDBInstances DescribeDBParameterGroups DescribeDBSnapshots DescribeDBSubnetGroups
         DescribeEngineDefaultClusterParameters DescribeEvents DescribeGlobalClusters DescribeOrderableDBInstanceOptions";
-    let mut used = scope.arns("rds", &["og:default*", "pg:default*"]);
+    let mut used = scope.arns("rds", &["og:default*", "pg:default*", "secgrp:default"]);
     used.extend(scope.snapshot.iter().map(|id| match id.starts_with("arn:") {
         true => id.clone(),
         false => scope.arn("rds", &format!("cluster-snapshot:{}", id.to_lowercase())),
@@ -171,7 +175,9 @@ fn network(scope: &Scope) -> Vec<Value> {
     let changes = "AuthorizeSecurityGroupEgress AuthorizeSecurityGroupIngress CreateTags DeleteSecurityGroup DeleteTags
         DeleteVpcEndpoints ModifyVpcEndpoint RevokeSecurityGroupEgress RevokeSecurityGroupIngress";
     let made = scope.arns("ec2", &["security-group/*", "vpc-endpoint/*"]);
-    let inputs = scope.arns("ec2", &["vpc/*", "subnet/*"]);
+    // A VPC that another account shares has that account in its ARN, and so have its subnets.
+    let inputs = ["vpc/*", "subnet/*"].map(|resource| scope.arn_in("*", "ec2", resource));
+    let rules = scope.arns("ec2", &["security-group-rule/*"]);
     let mut tag_on_create = allow("TagOnCreate", "ec2", "CreateTags", made.clone());
     tag_on_create["Condition"] =
         json!({"StringEquals": {"ec2:CreateAction": ["CreateSecurityGroup", "CreateVpcEndpoint"]}});
@@ -180,7 +186,9 @@ fn network(scope: &Scope) -> Vec<Value> {
         allow("CreateNetwork", "ec2", "CreateSecurityGroup CreateVpcEndpoint", made.iter().chain(&inputs).cloned()),
         tag_on_create,
         scope.made_by_stack(allow("OwnNetwork", "ec2", changes, made)),
-        allow("EndpointSubnets", "ec2", "ModifyVpcEndpoint", scope.arns("ec2", &["subnet/*"])),
+        // These have no tag of ours. Each call also needs the permission above, on its group or endpoint.
+        allow("NewRules", "ec2", "AuthorizeSecurityGroupEgress AuthorizeSecurityGroupIngress", rules),
+        allow("EndpointSubnets", "ec2", "ModifyVpcEndpoint", [scope.arn_in("*", "ec2", "subnet/*")]),
         anywhere("EndpointDns", "route53", "AssociateVPCWithHostedZone"),
     ]
 }

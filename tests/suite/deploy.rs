@@ -213,6 +213,29 @@ fn a_restore_takes_the_snapshots_user_and_version_and_gets_the_new_password() {
 }
 
 #[test]
+fn an_automatic_snapshot_or_one_from_aws_backup_can_be_restored() {
+    for (id, kind) in [("rds:old-2027-01-02-03-04", "automated"), ("awsbackup:job-0a1b", "")] {
+        let aws = Scripted::start();
+        aws.world().add_snapshot(id, "3.08.2");
+        aws.create().args(["--from-snapshot", id]).run().ok();
+        assert_eq!(aws.calls("DescribeDBClusterSnapshots")[0].get("SnapshotType"), kind);
+    }
+}
+
+#[test]
+fn subnets_may_come_with_commas_spaces_or_repeats() {
+    let aws = Scripted::deployed(&[]);
+    for subnets in [
+        &["subnet-a subnet-b"][..],
+        &["subnet-a\tsubnet-b\r\n"],
+        &["subnet-a", "subnet-b"],
+        &["subnet-a", "--subnets", "subnet-b,subnet-a"],
+    ] {
+        aws.slurmacct().args(["deploy", "--subnets"]).args(subnets).run().ok().says("No changes");
+    }
+}
+
+#[test]
 fn a_restore_of_a_retired_version_follows_its_upgrade_path() {
     let aws = Scripted::start();
     let mut retired = engine("3.02.0", "deprecated");

@@ -6,11 +6,12 @@ use crate::support::process::interrupted;
 use crate::support::run::{Run, slurmacct};
 use crate::support::scripted::{HOST, STACK, Scripted, Step};
 
-const FAILED_CREATE: [Step; 7] = [
+const FAILED_CREATE: [Step; 8] = [
     ("ClientGroup", "CREATE_COMPLETE", ""),
     ("SlurmPassword", "CREATE_FAILED", "Resource creation cancelled"),
     ("Database", "CREATE_FAILED", "The quota of clusters is used up"),
     ("Writer", "CREATE_FAILED", "Resource creation cancelled"),
+    (STACK, "CREATE_IN_PROGRESS", "Eventual consistency check initiated"),
     (STACK, "ROLLBACK_IN_PROGRESS", "The following resource(s) failed to create: [Writer, Database]"),
     ("ClientGroup", "DELETE_COMPLETE", ""),
     (STACK, "ROLLBACK_COMPLETE", ""),
@@ -42,6 +43,16 @@ fn a_failed_update_is_not_blamed_on_an_older_failure_nor_taken_for_done_too_soon
         assert_eq!(ran.stderr.contains("the first reason"), days == "8");
     }
     aws.run(&["deploy", "--backup-days", "10"]).ok();
+}
+
+#[test]
+fn a_change_set_whose_answer_was_lost_is_followed_all_the_same() {
+    let aws = Scripted::start();
+    aws.world().unanswered = Some("ExecuteChangeSet");
+    aws.create().run().ok().says(HOST);
+    let calls = aws.calls("ExecuteChangeSet");
+    assert_eq!(calls[0].fields, calls[1].fields);
+    assert_eq!(calls[0].get("DisableRollback"), "false");
 }
 
 #[test]

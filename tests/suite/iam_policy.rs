@@ -1,10 +1,11 @@
 //! `render iam-policy`. Besides these, every test with the scripted server checks its calls against the policy.
 
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::run::{Run, in_repository, slurmacct};
+use crate::support::run::{Run, cached, in_repository, slurmacct};
 use crate::support::scripted::iam::{allows, allows_on};
 use crate::support::scripted::{JSON_SECRET, SECRET, STACK, Scripted};
 
@@ -64,6 +65,33 @@ fn with_every_option_it_fits_a_managed_policy() {
     assert!(allows_on(&policy, "rds:CreateDBCluster", Some(&rds("cluster:mine"))));
     assert!(allows_on(&policy, "rds:RestoreDBClusterFromSnapshot", Some(&rds("cluster-snapshot:old"))));
     assert!(!allows_on(&policy, "rds:DeleteDBClusterSnapshot", Some(&rds("cluster-snapshot:old"))));
+}
+
+#[test]
+fn the_deployer_may_use_a_vpc_that_another_account_shares_in_any_partition() {
+    let policy = deployer(&["--account", "123456789012", "--region", "eusc-de-east-1"]);
+    let theirs = |name: &str| format!("arn:aws-eusc:ec2:eusc-de-east-1:999999999999:{name}");
+    assert!(allows_on(&policy, "ec2:CreateSecurityGroup", Some(&theirs("vpc/vpc-1"))));
+    assert!(allows_on(&policy, "ec2:CreateVpcEndpoint", Some(&theirs("subnet/subnet-a"))));
+    assert!(!allows_on(&policy, "ec2:DeleteSecurityGroup", Some(&theirs("security-group/sg-1"))));
+}
+
+#[test]
+#[ignore = "needs cfn-lint; run tests/run.sh"]
+fn the_deployer_has_what_cloudformations_own_schemas_ask_for() {
+    let validate = |policy: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, policy).unwrap();
+        let mut python = Command::new(cached("lint/bin/python"));
+        python.arg(in_repository("tests/validators/iam.py")).arg(file.path());
+        python.arg(in_repository("cloudformation/accounting-database.yaml")).run()
+    };
+    let policy = deployer(&["--kms-key", "arn:aws:kms:us-east-1:123456789012:key/1"]).to_string();
+    validate(&policy).ok();
+    validate(&policy.replace("rds:RebootDBInstance", "rds:Reboot"))
+        .exits(1)
+        .says("rds:Reboot is no action")
+        .says("needs rds:RebootDBInstance");
 }
 
 #[test]

@@ -103,6 +103,25 @@ fn a_site_that_cannot_be_read_whole_is_refused() {
     render(&site, "controller --out @out").run().exits(4).says("loop");
     let site = folder(&[("nodes.conf", "NodeName=a Gres=gpu:l4:1 oops\n")]);
     render(&site, "slurm-conf").run().exits(4).says("nodes.conf:1");
+    let site = folder(&[("gres.conf", "\u{feff}Name=gpu Type=l4\n")]);
+    render(&site, "slurm-conf").run().exits(4).says("gres.conf:1: a byte order mark");
+    let site = folder(&[("slurmdbd.conf", "# ours\rStoragePass=0ld-secret\r")]);
+    render(&site, "slurmdbd --show-password").run().exits(4).says("carriage returns").never_says("0ld-secret");
+}
+
+#[test]
+fn a_site_of_50_000_nodes_is_read_to_its_end() {
+    let features = "feature,".repeat(40);
+    let node = |number| format!("NodeName=n{number} Features={features} Gres=gpu:t{}:8\r\n", number / 49_999);
+    let site = folder(&[("nodes.conf", &(0..50_000).map(node).collect::<String>())]);
+    render(&site, "slurm-conf").run().ok().says("=gres/gpu,gres/gpu:t0,gres/gpu:t1\n");
+}
+
+#[test]
+fn a_partition_whose_ca_bundle_is_unknown_needs_one_given() {
+    let site = folder(&[]);
+    render(&site, "controller --out @out --region eusc-de-east-1").run().exits(2).says("aws-eusc").says("--db-ca");
+    render(&site, "controller --out @out --region eusc-de-east-1 --db-ca https://ca.example/rds.pem").run().ok();
 }
 
 #[test]

@@ -16,6 +16,7 @@ use crate::database::authorities::{self, Authorities};
 use crate::doctor::{self, Facts};
 use crate::shell::quote;
 use crate::site::{Installation, Site};
+use crate::slurm::syntax;
 use crate::slurm::version::Version;
 use crate::target::accounting::{self, Placement};
 use crate::target::controller::{self, AUTHORITIES_FILE, Settings};
@@ -99,7 +100,8 @@ async fn site(args: &FileArgs, usual_folder: &str) -> Result<Site> {
     if found.is_some() {
         node::require_slurm_conf(&site)?;
         // What we cannot read might hold a GPU type, or a key that we would then define twice.
-        if let Some(failures) = doctor::failures(&Facts::of_files(&site), |check| check == "conf.syntax") {
+        let failures = doctor::failures(&Facts::of_files(&site), |check| check == "conf.syntax");
+        if let Some(failures) = failures.or_else(|| syntax::first_fault(&site.gres)) {
             bail!(Stop::Refused(failures));
         }
     }
@@ -118,7 +120,7 @@ pub async fn write(args: &FileArgs, wanted: Wanted, usual_folder: &str) -> Resul
         )));
     }
     let located = database.locate().await?;
-    let source = login::authorities_source(database, &located, &site);
+    let source = login::authorities_source(database, &located, &site)?;
     let is_given = |source: &&String| !authorities::is_url(source);
     let authorities = source.as_ref().filter(is_given).map(|file| Authorities::read(Path::new(file))).transpose()?;
     let folder = if site.slurm.exists() { site.slurm.folder() } else { Path::new(usual_folder) };
@@ -145,7 +147,12 @@ pub async fn write(args: &FileArgs, wanted: Wanted, usual_folder: &str) -> Resul
             paths.join(", ")
         )));
     }
-    let secrets = site.with(&files.iter().map(|file| (file.path.clone(), file.content.clone())).collect()).secrets;
+    let Site { dbd, secrets, .. } =
+        site.with(&files.iter().map(|file| (file.path.clone(), file.content.clone())).collect());
+    // A broken line that we replace does no harm. One that stays would stop slurmdbd, and may hide a password.
+    if let Some(fault) = syntax::first_fault(&dbd) {
+        bail!(Stop::Refused(fault));
+    }
     for file in &files {
         let (name, content) = file.path.file_name().zip(file.content.as_ref()).context("a file has no name")?;
         match wanted {

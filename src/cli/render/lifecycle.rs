@@ -36,7 +36,7 @@ pub async fn run(Args { shared_dir, database, render }: Args) -> Result<()> {
         .as_deref()
         .map(PasswordSource::File)
         .or(located.secret_arn.as_deref().map(PasswordSource::Secret));
-    let source = database.authorities(&located);
+    let source = database.authorities(&located)?;
     let authorities = (!authorities::is_url(&source)).then(|| Authorities::read(Path::new(&source))).transpose()?;
     let settings = Settings {
         address: &located.address,

@@ -43,7 +43,7 @@ pub async fn run(Args { config, database, render }: Args) -> Result<()> {
         secret_arn,
         client_group: located.client_security_group.as_deref(),
     };
-    let ca = database.authorities(&located);
+    let ca = database.authorities(&located)?;
     let script = parallelcluster::ca_script(&render.templates()?, &ca).map_err(|error| match error {
         ScriptError::Source(_) => Stop::Usage(error.to_string()).into(),
         ScriptError::Template(_) => anyhow::Error::new(error),

@@ -1,12 +1,12 @@
 //! What slurm.conf and slurmdbd.conf have in common. No line is ever quoted, since it may hold a password.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::{Outcome, judge};
 use crate::finding::Verdict;
-use crate::slurm::conf::Meaning;
 use crate::slurm::config::{Config, Placed};
 use crate::slurm::keys::{self, Keys, Status};
+use crate::slurm::syntax::{self, Fault};
 use crate::slurm::version::Version;
 
 /// Enough to act on, when a wrong file has thousands of bad lines.
@@ -21,22 +21,23 @@ pub fn syntax(config: &Config) -> Outcome {
         )
     });
     let malformed = config.lines().filter_map(|placed| {
-        let (why, fix) = match &placed.line.meaning {
-            Meaning::Invalid if placed.line.raw().starts_with("\u{feff}".as_bytes()) => {
-                ("a byte order mark", "save the file as UTF-8 without one")
-            }
-            Meaning::Invalid => ("not Key=Value", "write Key=Value, with double quotes round a value that has spaces"),
-            Meaning::Pairs(pairs) if pairs.len() > 1 && !keys::takes_attributes(&pairs[0].key) => {
+        let (why, fix) = match (syntax::fault(placed.line), placed.line.pairs()) {
+            (Some(Fault { why, fix }), _) => (why, fix),
+            (_, [first, _, ..]) if !keys::takes_attributes(&first.key) => {
                 ("more than one setting", "give each setting a line of its own")
             }
-            Meaning::Pairs(pairs) if is_bad_port(&pairs[0].key, &pairs[0].value) => {
-                ("not a port", "give a number up to 65535")
-            }
+            (_, [only]) if is_bad_port(&only.key, &only.value) => ("not a port", "give a number up to 65535"),
             _ => return None,
         };
         Some(Verdict::fail(format!("syntax error at {placed} (line {}): {why}", placed.line.number), fix))
     });
-    judge(unread.chain(malformed).take(SHOWN), format!("{} and its includes parse", config.path.display()))
+    let open = config.lines().filter(|placed| syntax::is_open_include(placed.line)).map(|placed| {
+        Verdict::warn(
+            format!("nothing follows the path of the Include at {placed}, so Slurm reads past it, and may fail"),
+            "end that line with a line break, and put a space before a comment",
+        )
+    });
+    judge(unread.chain(malformed).chain(open).take(SHOWN), format!("{} and its includes parse", config.path.display()))
 }
 
 fn is_bad_port(key: &str, value: &str) -> bool {
@@ -45,39 +46,43 @@ fn is_bad_port(key: &str, value: &str) -> bool {
 }
 
 pub fn known_keys(config: &Config, known: &Keys, version: Version) -> Outcome {
-    let problems = config.lines().filter_map(|placed| {
-        let key = &placed.line.setting()?.key;
+    let mut suspects: Vec<_> = (config.lines())
+        .filter_map(|placed| placed.line.setting().map(|pair| (placed, &pair.key, known.status(&pair.key, version))))
+        .filter(|(.., status)| *status != Status::Accepted)
+        .collect();
+    suspects.sort_by_key(|(.., status)| *status != Status::Rejected);
+    let problems = suspects.into_iter().take(SHOWN).map(|(placed, key, status)| {
         let fix = match known.nearest(key) {
             Some(nearest) => format!("remove that line, or write {nearest}"),
             None => format!("remove the {key} line"),
         };
-        match known.status(key, version) {
-            Status::Accepted => None,
-            Status::Defunct => Some(Verdict::warn(format!("{key} at {placed} is defunct in Slurm {version}"), fix)),
-            Status::Rejected if !version.is_known() => Some(Verdict::warn(
+        match status {
+            Status::Defunct => Verdict::warn(format!("{key} at {placed} is defunct in Slurm {version}"), fix),
+            _ if version.is_known() => Verdict::fail(format!("{key} at {placed} is unknown to Slurm {version}"), fix),
+            _ => Verdict::warn(
                 format!("{key} at {placed} is unknown to slurmacct, which does not know Slurm {version}"),
                 "check it against this release's manual",
-            )),
-            Status::Rejected => Some(Verdict::fail(format!("{key} at {placed} is unknown to Slurm {version}"), fix)),
+            ),
         }
     });
-    let mut problems: Vec<Verdict> = problems.collect();
-    problems.sort_by_key(|problem| std::cmp::Reverse(problem.status));
-    judge(problems.into_iter().take(SHOWN), format!("Slurm {version} accepts every key"))
+    judge(problems, format!("Slurm {version} accepts every key"))
 }
 
 pub fn duplicates(config: &Config, version: Version) -> Outcome {
-    let mut seen = BTreeSet::new();
-    let keys = config.lines().filter_map(|placed| placed.line.setting()).map(|pair| pair.key.as_str());
-    let problems =
-        keys.filter(|key| !keys::repeats(key, version) && seen.insert(key.to_lowercase())).filter_map(|key| {
-            let places: Vec<Placed> = config.definitions(key).collect();
-            let (winner, losers) = places.split_last().filter(|(_, losers)| !losers.is_empty())?;
-            let losers = losers.iter().take(SHOWN).map(Placed::to_string).collect::<Vec<_>>().join(", ");
-            Some(Verdict::warn(
-                format!("{key} is defined more than once: {winner} wins over {losers}"),
-                format!("keep one {key} line"),
-            ))
-        });
+    let mut definitions = BTreeMap::<String, Vec<Placed>>::new();
+    for placed in config.lines() {
+        if let Some(pair) = placed.line.setting().filter(|pair| !keys::repeats(&pair.key, version)) {
+            definitions.entry(pair.key.to_lowercase()).or_default().push(placed);
+        }
+    }
+    let problems = definitions.values().filter_map(|places| {
+        let key = &places[0].line.setting()?.key;
+        let (winner, losers) = places.split_last().filter(|(_, losers)| !losers.is_empty())?;
+        let losers = losers.iter().take(SHOWN).map(Placed::to_string).collect::<Vec<_>>().join(", ");
+        Some(Verdict::warn(
+            format!("{key} is defined more than once: {winner} wins over {losers}"),
+            format!("keep one {key} line"),
+        ))
+    });
     judge(problems.take(SHOWN * 2), "no key is defined twice")
 }

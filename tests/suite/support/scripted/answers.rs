@@ -166,7 +166,7 @@ fn change_set(world: &mut World, name: &str, call: &Call) -> Answer {
             json!({})
         }
         "ExecuteChangeSet" => {
-            let proposal = world.proposal.take().unwrap();
+            let proposal = world.proposal.take().ok_or(missing("TokenAlreadyExistsException"))?;
             let (parameters, tags) = wanted(&proposal);
             let protected = parameters["DeletionProtection"] == "true";
             world.cluster =

@@ -144,7 +144,9 @@ fn serve(mut request: Request, world: &Mutex<World>) {
     let (answer, delay) = {
         let mut world = world.lock().unwrap();
         world.calls.push(call.clone());
-        (world.take_fault(&name).map_or_else(|| answers::answer(&mut world, &name, &call), Err), world.delay)
+        let answer = world.take_fault(&name).map_or_else(|| answers::answer(&mut world, &name, &call), Err);
+        let lost = world.unanswered.take_if(|action| *action == name);
+        (lost.map_or(answer, |_| Err(Fault { status: 503, code: "Unavailable", message: "lost".into() })), world.delay)
     };
     std::thread::sleep(delay);
     let status = answer.as_ref().map_or_else(|fault| fault.status, |_| 200);

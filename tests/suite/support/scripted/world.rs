@@ -76,6 +76,8 @@ pub struct World {
     /// How many more times the stack is described before an operation shows.
     pub lag: usize,
     pub delay: Duration,
+    /// The next call to this action takes effect, but its answer is lost.
+    pub unanswered: Option<&'static str>,
     pub(super) faults: Vec<(&'static str, usize, Fault)>,
     pub(super) proposal: Option<Call>,
     pub(super) pending: VecDeque<Step>,
@@ -122,6 +124,7 @@ impl Default for World {
             held: false,
             lag: 0,
             delay: Duration::ZERO,
+            unanswered: None,
             faults: Vec::new(),
             proposal: None,
             pending: VecDeque::new(),
@@ -194,6 +197,7 @@ impl World {
         let event = json!({
             "EventId": self.events.len().to_string(), "Timestamp": self.now(), "LogicalResourceId": resource,
             "ResourceType": kind, "ResourceStatus": state, "ResourceStatusReason": reason,
+            "DetailedStatus": reason.starts_with("Eventual consistency").then_some("CONFIGURATION_COMPLETE"),
         });
         self.events.push(event);
     }
