@@ -7,6 +7,7 @@ pub mod controller;
 pub mod database;
 pub mod doctor;
 pub mod finding;
+pub mod gpu;
 pub mod host;
 pub mod shell;
 pub mod site;

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 
+use super::changes::ChangeArgs;
 use super::exit::Stop;
 use crate::change::diff;
-use crate::change::journal::Journal;
+use crate::change::journal::{self, Journal};
 use crate::change::plan::FileChange;
 use crate::controller::runner::{Event, Failure, Recovered, Retreat, Runner};
 use crate::controller::{self, ControllerError, Entry, Operation};
@@ -108,6 +109,19 @@ impl WaitArgs {
         let was_interrupted = matches!(error, ControllerError::Interrupted);
         let message = format!("{:#}\n{outcome}", anyhow!(error));
         Err(if was_interrupted { Stop::Interrupted(message).into() } else { anyhow!(message) })
+    }
+
+    /// Undoes a change that was cut short, if there is one, and returns the site as it then is. `None` ends a dry run.
+    pub async fn settle(self, journal: &Journal, site: Site, change: ChangeArgs) -> Result<Option<Site>> {
+        let entries = journal.entries()?;
+        let Some(entry) = journal::pending(&entries) else { return Ok(Some(site)) };
+        terminal::note(format_args!("{}, and is undone first.", cut_short(entry)));
+        if change.dry_run {
+            return Ok(None);
+        }
+        change.confirm("Undo it?")?;
+        self.recover(journal, &site, entry, Retreat::Automatic).await?;
+        Ok(Some(site.refreshed().await))
     }
 
     pub async fn recover(self, journal: &Journal, site: &Site, entry: &Entry, retreat: Retreat) -> Result<Recovered> {

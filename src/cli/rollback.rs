@@ -83,9 +83,10 @@ fn listing(entries: &[Entry]) -> String {
         };
         let undoes = entry.undoes.map(|id| format!(" of {id}")).unwrap_or_default();
         let database = entry.context.to.as_ref().map(|address| format!(", to {address}")).unwrap_or_default();
+        let node = entry.context.node.as_ref().map(|node| format!(", for {}", node.name)).unwrap_or_default();
         let files: String = entry.files.iter().map(|file| format!("        {}\n", file.path.display())).collect();
         format!(
-            "{:>4}  {}  {state:9}  {}{undoes}{database}\n{files}",
+            "{:>4}  {}  {state:9}  {}{undoes}{database}{node}\n{files}",
             entry.id,
             controller::shown(entry.time),
             entry.command

@@ -1,7 +1,9 @@
 //! Changes a live controller: what to do and in which order, doing it, and going back.
 
 mod daemons;
+pub mod gres;
 pub mod history;
+pub mod node;
 pub mod queue;
 pub mod rollback;
 pub mod runner;
@@ -94,6 +96,9 @@ pub struct Context {
     pub switch: Switch,
     pub from: Option<Address>,
     pub to: Option<Address>,
+    /// The node whose GPUs it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<node::NodeChange>,
 }
 
 /// A moment as messages about changes show it.

@@ -6,7 +6,6 @@ use super::{Context, Entry, Operation, Switch};
 use crate::change::journal::{Journal, Reversal};
 use crate::change::plan::{Plan, Wanted};
 use crate::database::history::{Records, records_since};
-use crate::doctor::{self, Facts};
 use crate::host::services::Activity;
 use crate::site::{Daemon, Site};
 
@@ -35,14 +34,11 @@ pub async fn plan(
     keep_edited: bool,
 ) -> Result<Operation, ControllerError> {
     let plan = Plan::new(restorable(entry, journal.reversal(entry)?, keep_edited)?)?;
-    let restored = site.with(&plan.outcome());
-    if let Some(failures) = doctor::failures(&Facts::of_files(&restored), |check| {
-        ["conf.syntax", "conf.keys", "conf.tres"].contains(&check)
-    }) {
-        return Err(Refused(format!(
-            "slurmctld could not start with the restored files, so nothing was changed:\n{failures}"
-        )));
+    if let Some(node) = &entry.context.node {
+        return super::gres::undoing(site, node, plan, entry.id).await;
     }
+    let restored = site.with(&plan.outcome());
+    super::setup::require_startable(&restored, "the restored files")?;
     let (from, to) = (site.storage_address(), restored.storage_address());
     let switch = if entry.context.switch == Switch::None || from == to { Switch::None } else { Switch::Swapped };
     let (Some(units), Some(before)) = (&site.units, entry.service(Daemon::Slurmdbd.name())) else {
@@ -73,7 +69,7 @@ pub async fn plan(
     };
     let notes =
         if switch == Switch::Swapped || slurmdbd == Action::Stop { left_behind(site, entry).await } else { None };
-    let context = Context { slurm_conf: site.slurm.path.clone(), switch, from, to };
+    let context = Context { slurm_conf: site.slurm.path.clone(), switch, from, to, node: None };
     Ok(Operation {
         undoes: Some(entry.id),
         context,

@@ -68,7 +68,7 @@ impl Runner<'_> {
                 if step == Step::Verify {
                     self.revive_controller(&entry).await?;
                 }
-                self.perform(step, &operation.plan, operation.copy.as_ref(), self.patience).await?;
+                self.perform(&entry, step, &operation.plan, operation.copy.as_ref(), self.patience).await?;
             }
             self.revive_controller(&entry).await?;
             Ok(self.journal.record(&mut entry, State::Applied)?)
@@ -95,6 +95,7 @@ impl Runner<'_> {
 
     async fn perform(
         &self,
+        entry: &Entry,
         step: Step,
         plan: &Plan,
         copy: Option<&(Login, Login)>,
@@ -121,6 +122,13 @@ impl Runner<'_> {
             },
             Step::Restart(daemon) => daemons::restart(site, daemon, patience).await?,
             Step::ReloadNodes => daemons::reload_nodes(site, patience).await?,
+            Step::Node(step) => {
+                if let Some(node) = &entry.context.node
+                    && let Some(note) = node.perform(step, site, patience).await?
+                {
+                    (self.report)(Event::Note(&note));
+                }
+            }
             Step::Verify => {
                 let runs = services::unit(Daemon::Slurmctld.name()).await?.activity != Activity::Stopped;
                 daemons::verify(&site.refreshed().await, runs).await?;
@@ -137,7 +145,7 @@ impl Runner<'_> {
         let name = Daemon::Slurmctld.name();
         let was_active = entry.service(name).is_some_and(|before| before.activity == Activity::Active);
         if was_active && !services::unit(name).await?.is_active() {
-            self.perform(Step::Restart(Daemon::Slurmctld), &Plan::default(), None, self.patience).await?;
+            self.perform(entry, Step::Restart(Daemon::Slurmctld), &Plan::default(), None, self.patience).await?;
         }
         Ok(())
     }
@@ -174,7 +182,7 @@ impl Runner<'_> {
         let mut restored = rollback::restorable(&entry, reversal, keep_edited)?;
         let stays = has_switched && !matches!(retreat, Retreat::Requested { .. }) && {
             // First, so that the answer stays true.
-            self.perform(Step::Stop(Daemon::Slurmdbd), &Plan::default(), None, PATIENCE_GOING_BACK).await?;
+            self.perform(&entry, Step::Stop(Daemon::Slurmdbd), &Plan::default(), None, PATIENCE_GOING_BACK).await?;
             has_taken_records(site, &entry).await.unwrap_or(retreat == Retreat::Automatic)
         };
         if stays {
@@ -197,8 +205,12 @@ impl Runner<'_> {
             enable: (!stays && slurmdbd.enabled != was_enabled).then_some(was_enabled),
             writes_files: !plan.is_empty(),
         };
-        for step in intent.steps().into_iter().filter(|step| *step != Step::Drain) {
-            match self.perform(step, &plan, None, PATIENCE_GOING_BACK).await {
+        let mut steps = intent.steps();
+        if let Some(node) = &entry.context.node {
+            steps = node.going_back(steps, slurmctld.is_active());
+        }
+        for step in steps.into_iter().filter(|step| *step != Step::Drain) {
+            match self.perform(&entry, step, &plan, None, PATIENCE_GOING_BACK).await {
                 Err(error) if matches!(step, Step::WriteFiles | Step::Restart(Daemon::Slurmctld)) => return Err(error),
                 // Nothing else may keep slurmctld down.
                 Err(error) => (self.report)(Event::Note(&format!("warning: {error}"))),

@@ -19,6 +19,8 @@ use crate::site::{Daemon, Site, Units};
 use crate::target::controller::{self, Settings};
 use crate::templates::Templates;
 
+pub(super) const BY_HAND: &str = "Write the files with --out DIR, and install them yourself";
+
 pub struct Request<'a> {
     pub target: Login,
     pub migrate: bool,
@@ -97,6 +99,7 @@ pub async fn plan(site: &Site, request: Request<'_>) -> Result<Setup, Controller
         switch,
         from: site.storage_address(),
         to: Some(target.address.clone()),
+        node: None,
     };
     let (copy, discard) = match history {
         History::Moves(present) => (Some((present.login, target.clone())), None),
@@ -108,23 +111,36 @@ pub async fn plan(site: &Site, request: Request<'_>) -> Result<Setup, Controller
 }
 
 /// We can stop and start only what systemd runs.
+pub(super) fn controller_units(site: &Site) -> Result<&Units, ControllerError> {
+    let units = site.units.as_ref().filter(|units| units.slurmctld.exists);
+    units.ok_or_else(|| Refused(format!("this machine has no systemd service named slurmctld. {BY_HAND}")))
+}
+
 fn managed_units<'a>(site: &'a Site, live: &Live) -> Result<&'a Units, ControllerError> {
-    let by_hand = "Write the files with --out DIR, and install them yourself";
-    let Some(units) = site.units.as_ref().filter(|units| units.slurmctld.exists) else {
-        return Err(Refused(format!("this machine has no systemd service named slurmctld. {by_hand}")));
-    };
+    let units = controller_units(site)?;
     let outside = [
         (Daemon::Slurmctld, live.config.is_ok() && site.controllers().len() == 1),
         (Daemon::Slurmdbd, live.clusters.is_ok() && site.uses_slurmdbd() && site.hosts_slurmdbd),
     ];
     if let Some((daemon, _)) = outside.into_iter().find(|(daemon, answers)| *answers && !units.of(*daemon).is_active())
     {
-        return Err(Refused(format!("{daemon} is running, but not as the systemd service {daemon}. {by_hand}")));
+        return Err(Refused(format!("{daemon} is running, but not as the systemd service {daemon}. {BY_HAND}")));
     }
     if site.installation.program("slurmdbd").is_none() {
         return Err(Refused("slurmdbd is not installed; install it, in the same version as slurmctld".into()));
     }
     Ok(units)
+}
+
+/// `files` says which files `site` has, for the refusal.
+pub(super) fn require_startable(site: &Site, files: &str) -> Result<(), ControllerError> {
+    let is_fatal = |check: &str| ["conf.syntax", "conf.keys", "conf.tres"].contains(&check);
+    match doctor::failures(&Facts::of_files(site), is_fatal) {
+        Some(failures) => {
+            Err(Refused(format!("slurmctld could not start with {files}, so nothing was changed:\n{failures}")))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Whether slurmctld would die of `CLUSTER ID MISMATCH` with this database.
@@ -185,7 +201,7 @@ fn intent(site: &Site, units: &Units, live: &Live, plan: &Plan, switch: Switch, 
     }
 }
 
-fn reminders(site: &Site, units: &Units, plan: &Plan) -> Vec<String> {
+pub(super) fn reminders(site: &Site, units: &Units, plan: &Plan) -> Vec<String> {
     let edits_slurm_conf =
         plan.changes.iter().any(|change| change.wanted.service == Daemon::Slurmctld.name() && !change.wanted.volatile);
     let is_configless = site.slurm.lists("SlurmctldParameters", "enable_configless");

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Switch;
+use super::node::NodeStep;
 use crate::site::Daemon::{self, Slurmctld, Slurmdbd};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +34,8 @@ pub enum Step {
     Restart(Daemon),
     ReloadNodes,
     Verify,
+    /// For the node in the entry's context.
+    Node(NodeStep),
 }
 
 impl Intent {
@@ -72,6 +75,7 @@ impl fmt::Display for Step {
             Self::Restart(Slurmctld) => write!(out, "restart slurmctld; running jobs go on"),
             Self::ReloadNodes => write!(out, "have the nodes reload"),
             Self::Verify => write!(out, "check that accounting works"),
+            Self::Node(step) => step.fmt(out),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::devices::DeviceFacts;
 use crate::database::login::{Login, LoginError};
 use crate::database::probe::Probe;
 use crate::site::live::Live;
@@ -26,6 +27,7 @@ pub struct Facts<'a> {
     pub site: &'a Site,
     pub now: Timestamp,
     pub plugins: Option<Plugins>,
+    pub devices: Option<DeviceFacts>,
     pub database: Option<Result<DatabaseFacts, StorageError>>,
     pub live: Option<Live>,
     pub complaints: Vec<(Daemon, String)>,
@@ -44,6 +46,7 @@ impl<'a> Facts<'a> {
             site,
             now: Timestamp::now(),
             plugins: None,
+            devices: None,
             database: None,
             live: None,
             complaints: Vec::new(),
@@ -58,8 +61,9 @@ impl<'a> Facts<'a> {
         let started = Instant::now();
         // With an Include missing, each of Slurm's tools would wait a minute for it.
         let live = async { if site.slurm.unread.is_empty() { Some(Live::gather(site).await) } else { None } };
-        let (database, live) = tokio::join!(database(site), live);
-        let mut facts = Self { database, plugins: site.installation.plugins(&site.slurm), ..Self::of_files(site) };
+        let (database, live, devices) = tokio::join!(database(site), live, DeviceFacts::gather(site));
+        let mut facts =
+            Self { database, devices, plugins: site.installation.plugins(&site.slurm), ..Self::of_files(site) };
         let Some(live) = live else { return facts };
         for (daemon, silent) in [(Daemon::Slurmdbd, live.clusters.is_err()), (Daemon::Slurmctld, live.config.is_err())]
         {

@@ -2,6 +2,7 @@
 
 pub mod canary;
 mod checks;
+mod devices;
 mod facts;
 
 pub use checks::login_verdict;

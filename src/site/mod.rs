@@ -19,6 +19,7 @@ use crate::host::machine::{Account, Machine};
 use crate::host::services::{self, Unit};
 use crate::slurm::DEFAULT_DBD_PORT;
 use crate::slurm::config::Config;
+use crate::slurm::gres;
 use crate::slurm::reports::SavedIdentity;
 use crate::slurm::secrets::Secrets;
 use crate::slurm::version::Version;
@@ -72,7 +73,7 @@ pub struct Site {
     pub dbd: Config,
     pub gres: Config,
     pub cgroup: Config,
-    /// Of the files of `slurm` and `dbd`, and of `identity_path`.
+    /// Of the files of those four, and of `identity_path`.
     pub access: BTreeMap<PathBuf, Access>,
     pub identity: Option<SavedIdentity>,
     /// The account that slurmdbd runs as, if it exists here.
@@ -145,7 +146,11 @@ impl Site {
         let [dbd, gres, cgroup] =
             ["slurmdbd.conf", "gres.conf", "cgroup.conf"].map(|name| Config::load(&slurm.folder().join(name), &read));
         let identity_path = identity_path(&slurm);
-        let paths = slurm.files.iter().chain(&dbd.files).map(|(path, _)| path).chain([&dbd.path, &identity_path]);
+        let paths = [&slurm, &dbd, &gres, &cgroup]
+            .into_iter()
+            .flat_map(|config| &config.files)
+            .map(|(path, _)| path)
+            .chain([&dbd.path, &identity_path]);
         let access_of = |path: &PathBuf| match overlay.get(path) {
             Some(content) => content.as_ref().map(|content| content.access),
             None => Access::of(path).ok(),
@@ -217,6 +222,12 @@ impl Site {
             },
         );
         listed.chain(older).collect()
+    }
+
+    /// The names of the nodes that run on this machine.
+    pub fn own_nodes(&self) -> Vec<String> {
+        let is_ours = |node: &gres::Node| self.machine.is_named(&node.hostname) || self.machine.is_named(&node.name);
+        gres::nodes(&self.slurm).into_iter().filter(is_ours).map(|node| node.name).collect()
     }
 
     /// This machine's place among the controllers; 0 is the primary.

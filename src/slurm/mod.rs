@@ -2,7 +2,10 @@
 
 pub mod conf;
 pub mod config;
+pub mod gres;
+pub mod hostlist;
 pub mod keys;
+pub mod node_report;
 pub mod reports;
 pub mod secrets;
 pub mod syntax;

@@ -31,6 +31,15 @@ pub fn of_gpu_type(gpu_type: &str) -> String {
     format!("{GPU}:{gpu_type}")
 }
 
+/// Whether this can stand as a GPU's type in every file and option, and not be taken for a count.
+pub fn is_type_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c))
+        && !is_count(name)
+        && name != "no_consume"
+}
+
 /// Every resource that a billing or priority weight names, with the line that names it.
 pub fn weighted(slurm: &Config) -> Vec<(&str, Placed<'_>)> {
     let billing =

@@ -22,6 +22,11 @@ impl Version {
         self >= Self(23, 2)
     }
 
+    /// Whether `scontrol reconfigure` has the daemons start afresh, so that any setting can change.
+    pub fn restarts_on_reconfigure(self) -> bool {
+        self >= Self(23, 11)
+    }
+
     /// Before this, an id in slurmctld's state is fatal with a database that has never seen the cluster.
     pub fn hands_cluster_id_to_new_database(self) -> bool {
         self >= Self(25, 11)

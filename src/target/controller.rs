@@ -67,11 +67,16 @@ pub fn files(site: &Site, settings: &Settings) -> Result<Vec<Wanted>, RenderErro
     }
     let block =
         accounting::block(site, accounting::Placement::Merged, settings.gpus, settings.controller, settings.templates)?;
-    for (path, bytes) in accounting::merge(&site.slurm, &block)? {
-        let access = site.access.get(&path).copied().unwrap_or(public);
-        files.push(wanted(Daemon::Slurmctld, path, bytes, access));
-    }
+    files.extend(
+        accounting::merge(&site.slurm, &block)?.into_iter().map(|(path, bytes)| read_by_slurmctld(site, path, bytes)),
+    );
     Ok(files)
+}
+
+/// It keeps its owner and mode.
+pub fn read_by_slurmctld(site: &Site, path: PathBuf, bytes: Vec<u8>) -> Wanted {
+    let access = site.access.get(&path).copied().unwrap_or(Access::own(0o644));
+    wanted(Daemon::Slurmctld, path, bytes, access)
 }
 
 /// slurmctld's saved identity without its id, so that it takes the database's. The check of the name stays on.

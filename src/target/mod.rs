@@ -3,6 +3,7 @@
 pub mod accounting;
 pub mod controller;
 pub mod editor;
+pub mod gres;
 pub mod hyperpod;
 pub mod hyperpod_api;
 pub mod iam_policy;

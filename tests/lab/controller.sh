@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs inside a new lab, and turns Debian's Slurm into something like a HyperPod controller.
 set -euo pipefail
-ACCOUNTING=$1 CHARSET=$2 POOL=$3
+ACCOUNTING=$1 CHARSET=$2 POOL=$3 FENCING=$4
 
 eventually() {
   local end=$((SECONDS + 90))
@@ -79,6 +79,19 @@ NodeName=n2 Name=gpu Type=1g.10gb MultipleFiles=/dev/nvidia6,${cap}21,${cap}22
 END
 # slurmd loads a cgroup plugin even when nothing uses it; 22.05 has no "disabled".
 if [[ $(/opt/slurm/sbin/slurmd -V) =~ \ 2[23]\. ]]; then plugin=cgroup/v1; else plugin=disabled; fi
+if [ "$FENCING" = yes ]; then
+  plugin=cgroup/v1
+  # systemd goes on seeing v2; slurmd and its jobs see the lab's v1 groups in its place.
+  install /dev/stdin /usr/local/bin/with-cgroup-v1 <<'END'
+#!/bin/sh -e
+mount -t tmpfs none /sys/fs/cgroup
+for controller in freezer devices; do
+  mkdir /sys/fs/cgroup/$controller; mount -t cgroup -o $controller none /sys/fs/cgroup/$controller
+done
+exec "$@"
+END
+  sed -i 's|^ExecStart=|&/usr/bin/unshare -m /usr/local/bin/with-cgroup-v1 |' /etc/systemd/system/slurmd@.service
+fi
 echo "CgroupPlugin=$plugin" >cgroup.conf
 : >accounting.conf
 

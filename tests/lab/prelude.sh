@@ -60,3 +60,11 @@ mend() { rm "/etc/systemd/system/$1.service.d/sabotage.conf"; systemctl daemon-r
 files_digest() { find $ETC /etc/systemd/system -type f ! -name sabotage.conf -printf '%p %m %u ' -exec md5sum {} \; | sort; }
 invocations() { systemctl show -p InvocationID slurmdbd slurmctld; }
 restart() { systemctl reset-failed "$@" 2>/dev/null || true; systemctl restart "$@"; }
+
+# Stand-in devices for those of the captures in /lab/gpus.
+make_devices() {
+  local minor
+  cut -d' ' -f2 /lab/gpus/*/mig-minors | while read -r minor; do
+    [ -e "/dev/nvidia-caps/nvidia-cap$minor" ] || mknod -m 666 "/dev/nvidia-caps/nvidia-cap$minor" c 241 "$minor"
+  done
+}

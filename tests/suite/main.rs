@@ -5,6 +5,7 @@ mod deploy;
 mod deploy_failures;
 mod destroy;
 mod emulator;
+mod gres;
 mod hyperpod_api;
 mod iam_policy;
 mod lab;

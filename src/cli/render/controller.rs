@@ -6,12 +6,10 @@ use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 
 use super::files::{self, FileArgs, Wanted};
-use crate::change::journal;
 use crate::cli::exit::Stop;
 use crate::cli::login;
 use crate::cli::node::require_root;
 use crate::cli::operation::{self, WaitArgs, stop};
-use crate::controller::runner::Retreat;
 use crate::controller::setup::{self, Request};
 use crate::host::files::read_text;
 use crate::host::machine::Machine;
@@ -88,7 +86,7 @@ fn read_description() -> Result<Option<Description>> {
     Ok(Some(Description { resources, parameters: read("provisioning_parameters.json")? }))
 }
 
-async fn configure(args: &Args, mut site: Site, command: &str, is_known_controller: bool) -> Result<()> {
+async fn configure(args: &Args, site: Site, command: &str, is_known_controller: bool) -> Result<()> {
     let FileArgs { database, node, render, controller, .. } = &args.files;
     require_root()?;
     if !is_known_controller && site.controller_rank() != Some(0) {
@@ -100,15 +98,7 @@ async fn configure(args: &Args, mut site: Site, command: &str, is_known_controll
     }
     let (templates, journal, change) = (render.templates()?, node.journal(), render.change);
     let _lock = node.lock(change.dry_run)?;
-    if let Some(entry) = journal::pending(&journal.entries()?) {
-        terminal::note(format_args!("{}, and is undone first.", operation::cut_short(entry)));
-        if change.dry_run {
-            return Ok(());
-        }
-        change.confirm("Undo it?")?;
-        args.wait.recover(&journal, &site, entry, Retreat::Automatic).await?;
-        site = site.refreshed().await;
-    }
+    let Some(site) = args.wait.settle(&journal, site, change).await? else { return Ok(()) };
     let target = login::login(database, &site).await?;
     let address = target.address.clone();
     let request =

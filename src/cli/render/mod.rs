@@ -3,6 +3,7 @@
 mod config_file;
 mod controller;
 mod files;
+mod gres;
 mod hyperpod_api;
 mod iam_policy;
 mod lifecycle;
@@ -36,6 +37,8 @@ pub enum Target {
     /// Print the IAM policy for whoever deploys, or for the controller
     #[command(after_help = "Example:\n  slurmacct render iam-policy --for controller >controller.json")]
     IamPolicy(iam_policy::Args),
+    /// Find a node's GPUs and MIG slices, and put them into Slurm's configuration
+    Gres(gres::Args),
 }
 
 pub async fn run(target: Target) -> Result<()> {
@@ -48,5 +51,6 @@ pub async fn run(target: Target) -> Result<()> {
         Target::Parallelcluster(args) => parallelcluster::run(args).await,
         Target::HyperpodApi(args) => hyperpod_api::run(args).await,
         Target::IamPolicy(args) => iam_policy::run(args).await,
+        Target::Gres(args) => gres::run(args).await,
     }
 }

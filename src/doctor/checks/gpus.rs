@@ -1,11 +1,16 @@
-//! Whether GPUs are counted, measured and fenced.
+//! Whether GPUs are present, counted, measured and fenced.
+
+use std::collections::BTreeSet;
 
 use super::{Check, Facts, Outcome, Skip, check, judge, skip};
+use crate::doctor::devices::DeviceFacts;
 use crate::finding::Verdict;
+use crate::slurm::gres;
 use crate::slurm::tres::{self, Gpus};
 
 pub const CHECKS: &[Check] = &[
     check("gpu.gres-types", &["conf.syntax"], gres_types),
+    check("gpu.devices", &["conf.syntax"], devices),
     check("gpu.tracked", &["conf.accounting"], tracked),
     check("gpu.types", &["gpu.tracked"], types),
     check("gpu.utilization", &["gpu.tracked"], utilization),
@@ -25,6 +30,46 @@ fn gres_types(facts: &Facts) -> Outcome {
         )
     });
     judge(problem, "GresTypes has gpu")
+}
+
+fn devices(facts: &Facts) -> Outcome {
+    gpus(facts)?;
+    let Some(found) = &facts.devices else { return skip("the devices were not looked at") };
+    let refused = found.refused.iter().map(|(nodes, reason)| {
+        Verdict::fail(
+            format!("slurmctld does not accept the GPUs of {nodes}: {reason}"),
+            "run `slurmacct render gres --capture DIR` on the node, and `sudo slurmacct render gres --from DIR` on the controller",
+        )
+    });
+    let healthy = match &found.driver {
+        Some(_) => "this machine's GPUs are those of gres.conf, and no node is drained over its GPUs",
+        None => "no node is drained over its GPUs; run this on a GPU node to compare with its driver",
+    };
+    judge(own_devices(found).into_iter().chain(refused), healthy)
+}
+
+fn own_devices(found: &DeviceFacts) -> Vec<Verdict> {
+    let (nodes, fix) = (found.nodes.join(", "), "run `slurmacct render gres` here");
+    let mut lost: BTreeSet<String> = found.missing_files.iter().cloned().collect();
+    let mut problems = Vec::new();
+    match &found.driver {
+        None => {}
+        Some(Err(error)) => problems.push(Verdict::fail(
+            format!("the GPUs of {nodes} cannot be listed: {error}"),
+            "mend that, and run `slurmacct render gres` here",
+        )),
+        Some(Ok(inventory)) => {
+            let absent = found.configured.iter().filter(|device| !inventory.has(device));
+            lost.extend(absent.filter_map(|device| device.files.last().cloned()));
+            if let unlisted @ [_, ..] = &inventory.not_among(&found.configured)[..] {
+                problems.push(Verdict::warn(format!("gres.conf lacks {} of {nodes}", unlisted.join(", ")), fix));
+            }
+        }
+    }
+    let lost = lost.into_iter().collect::<Vec<_>>().join(", ");
+    let gone = (!lost.is_empty())
+        .then(|| Verdict::fail(format!("gres.conf gives {nodes} devices that are gone or have changed: {lost}"), fix));
+    gone.into_iter().chain(problems).collect()
 }
 
 fn tracked(facts: &Facts) -> Outcome {
@@ -90,12 +135,7 @@ fn utilization(facts: &Facts) -> Outcome {
 
 fn fencing(facts: &Facts) -> Outcome {
     gpus(facts)?;
-    let site = facts.site;
-    let has_plugin = site.slurm.get("TaskPlugin").is_some_and(|plugins| plugins.contains("cgroup"));
-    let constrains = ["yes", "true", "1"].iter().any(|yes| site.cgroup.lists("ConstrainDevices", yes));
-    let lacks =
-        [(has_plugin, "add task/cgroup to TaskPlugin"), (constrains, "set ConstrainDevices=yes in cgroup.conf")];
-    let steps: Vec<&str> = lacks.into_iter().filter(|(done, _)| !done).map(|(_, step)| step).collect();
+    let steps = gres::fencing_lacks(&facts.site.slurm, &facts.site.cgroup);
     let problem = (!steps.is_empty()).then(|| {
         Verdict::warn(
             "GPU devices are not fenced by cgroups, so a job can use GPUs that it is not charged for",

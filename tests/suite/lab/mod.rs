@@ -1,6 +1,7 @@
 //! The real binary on a real controller.
 
 mod doctor;
+mod gres;
 mod history;
 mod hyperpod;
 mod package;

@@ -24,9 +24,18 @@ impl Lab {
     }
 
     pub fn with(slurm: &str, accounting: &str, server: &str, charset: &str) -> Self {
+        Self::start(slurm, server, &[("ACCOUNTING", accounting), ("CHARSET", charset)])
+    }
+
+    /// With accounting, and with the cgroups that fence devices.
+    pub fn fenced(slurm: &str) -> Self {
+        Self::start(slurm, "mysql-8.0", &[("ACCOUNTING", "remote"), ("FENCING", "yes")])
+    }
+
+    fn start(slurm: &str, server: &str, settings: &[(&str, &str)]) -> Self {
         let lab =
             Self { folder: tempfile::Builder::new().prefix("lab").tempdir_in("/var/tmp").unwrap(), emulator: None };
-        lab.script("up").args([slurm, server]).env("ACCOUNTING", accounting).env("CHARSET", charset).run().ok();
+        lab.script("up").args([slurm, server]).envs(settings.iter().copied()).run().ok();
         std::fs::copy(BINARY, lab.path("slurmacct")).unwrap();
         std::fs::copy(in_repository("tests/lab/prelude.sh"), lab.path("prelude.sh")).unwrap();
         lab
