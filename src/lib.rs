@@ -1,5 +1,6 @@
 //! Sets up Slurm accounting and checks it. `docs/architecture.md` maps the modules.
 
+pub mod analysis;
 pub mod aws;
 pub mod change;
 pub mod cli;
@@ -12,7 +13,9 @@ pub mod host;
 pub mod shell;
 pub mod site;
 pub mod slurm;
+pub mod source;
 pub mod stack;
 pub mod target;
 pub mod templates;
 mod ui;
+pub mod window;

@@ -52,12 +52,12 @@ impl Templates {
         self.overrides.is_empty()
     }
 
-    /// Nothing is escaped here: callers pass values already encoded for the file's format.
+    /// Only HTML is escaped here. For other formats, callers pass values already encoded for the file's format.
     pub fn render(&self, template: Template, values: &impl Serialize) -> Result<String, TemplateError> {
         let own = self.overrides.iter().find(|(name, _)| name == template.name);
         let text = own.map_or(template.text, |(_, text)| text);
         tera::Context::from_serialize(values)
-            .and_then(|context| tera::Tera::one_off(text, &context, false))
+            .and_then(|context| tera::Tera::one_off(text, &context, template.name.ends_with(".html.tera")))
             .map_err(|source| TemplateError { name: template.name, source })
     }
 }

@@ -7,6 +7,7 @@ mod deploy;
 mod destroy;
 mod doctor;
 mod exit;
+mod jobs;
 mod login;
 mod manual;
 mod migrate;
@@ -14,7 +15,9 @@ mod node;
 mod operation;
 mod render;
 mod rollback;
+mod seff;
 mod status;
+mod usage;
 mod watch;
 
 use std::path::PathBuf;
@@ -60,6 +63,10 @@ enum Command {
     /// Find out whether accounting works, and if not, why. With --stack, compare with AWS too
     #[command(after_help = "Example:\n  sudo slurmacct doctor --canary")]
     Doctor(doctor::DoctorArgs),
+    /// Show how much of their CPUs, memory, time and GPUs jobs used
+    Seff(Box<seff::SeffArgs>),
+    /// Add up hours and cost by account, user, GPU type, day and more
+    Usage(Box<usage::UsageArgs>),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  slurmacct completions bash >/etc/bash_completion.d/slurmacct")]
     Completions {
@@ -76,15 +83,18 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    let command = Cli::parse().command;
-    let run = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = runtime.block_on(dispatch(command));
-        // A name lookup that hangs must not hold up the exit.
-        runtime.shutdown_background();
-        outcome
-    };
-    run().map_or_else(|error| exit::report(&error), |()| ExitCode::SUCCESS)
+    match seff::link::name() {
+        Some(name) => seff::link::run(name, |args| complete(Command::Seff(Box::new(args)))),
+        None => complete(Cli::parse().command).map_or_else(|error| exit::report(&error), |()| ExitCode::SUCCESS),
+    }
+}
+
+fn complete(command: Command) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(dispatch(command));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
 }
 
 async fn dispatch(command: Command) -> Result<()> {
@@ -96,6 +106,8 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Migrate(args) => migrate::run(*args).await,
         Command::Rollback(args) => rollback::run(args).await,
         Command::Doctor(args) => doctor::run(args).await,
+        Command::Seff(args) => seff::run(*args).await,
+        Command::Usage(args) => usage::run(*args).await,
         Command::Completions { shell } => manual::completions(shell, Cli::command()),
         Command::Man { folder } => manual::pages(&folder, Cli::command()),
     }

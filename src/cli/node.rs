@@ -12,19 +12,32 @@ use crate::slurm::version::Version;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Node")]
-pub struct NodeArgs {
+pub struct ConfArgs {
     /// Slurm's main file [default: /opt/slurm/etc/slurm.conf, /etc/slurm/slurm.conf, ...]
     #[arg(long, value_name = "FILE", env = "SLURM_CONF", hide_env_values = true)]
     slurm_conf: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Node")]
+pub struct NodeArgs {
+    #[command(flatten)]
+    conf: ConfArgs,
     /// Where the journal of changes and the backups are kept
     #[arg(long, value_name = "DIR", default_value = "/var/lib/slurmacct")]
     state_dir: PathBuf,
 }
 
-impl NodeArgs {
+impl ConfArgs {
     pub fn installation(&self) -> Result<Option<Installation>> {
         let Some(path) = self.slurm_conf.clone().or_else(find_slurm_conf) else { return Ok(None) };
         Ok(Some(Installation { slurm_conf: std::path::absolute(path)? }))
+    }
+}
+
+impl NodeArgs {
+    pub fn installation(&self) -> Result<Option<Installation>> {
+        self.conf.installation()
     }
 
     pub async fn site(&self, version: Option<Version>) -> Result<Site> {

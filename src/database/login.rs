@@ -115,7 +115,7 @@ impl Login {
         Ok(conn)
     }
 
-    pub(super) fn failed<E: Into<SqlError>>(&self, action: &'static str) -> impl FnOnce(E) -> DatabaseError {
+    pub(crate) fn failed<E: Into<SqlError>>(&self, action: &'static str) -> impl FnOnce(E) -> DatabaseError {
         move |error| DatabaseError::Sql { action, address: self.address.to_string(), source: error.into() }
     }
 

@@ -70,6 +70,15 @@ pub async fn resolve(host: &str) -> std::io::Result<Vec<IpAddr>> {
     Ok(found.map(|address| address.ip()).collect())
 }
 
+/// The number itself if this machine does not know it.
+pub fn user_name(uid: u32) -> String {
+    User::from_uid(uid.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+}
+
+pub fn group_name(gid: u32) -> String {
+    Group::from_gid(gid.into()).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name)
+}
+
 #[derive(Clone, Debug)]
 pub struct Account {
     pub name: String,

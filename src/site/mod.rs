@@ -113,6 +113,12 @@ impl Site {
         Self::read(installation, version, Machine::current(), None, &Overlay::new())
     }
 
+    /// For reports, which ask neither systemd nor Slurm's version, and also run where there is no slurm.conf.
+    pub fn for_reading(installation: Option<Installation>) -> Self {
+        let configless = || Installation { slurm_conf: "/run/slurm/conf/slurm.conf".into() };
+        Self::elsewhere(installation.unwrap_or_else(configless), Version::OLDEST)
+    }
+
     /// With the files as they are now. Unlike `refreshed`, it does not ask systemd or a name server again.
     pub fn reread(&self) -> Self {
         self.with(&Overlay::new())

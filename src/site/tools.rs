@@ -7,6 +7,8 @@ use crate::host::process::{self, Command, ProcessError};
 use crate::slurm::reports::{self, RunningConfig};
 use crate::slurm::secrets::Secrets;
 
+const KEPT_VARIABLES: [&str; 3] = ["PATH", "LD_LIBRARY_PATH", "SLURM_CONF_SERVER"];
+
 #[derive(Clone, Copy)]
 pub struct Tools<'a> {
     pub(super) installation: &'a Installation,
@@ -33,8 +35,12 @@ impl Tools<'_> {
             self.installation.program(words[0]).ok_or_else(|| ToolError(format!("{} was not found", words[0])))?;
         let mut command = Command::new(program);
         // Variables such as SACCT_FORMAT and SLURM_CLUSTERS would change the answers.
-        let kept = std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LD_LIBRARY_PATH");
-        command.args(&words[1..]).env_clear().envs(kept).env("SLURM_CONF", &self.installation.slurm_conf);
+        let kept = std::env::vars_os().filter(|(name, _)| KEPT_VARIABLES.iter().any(|kept| name == kept));
+        command.args(&words[1..]).env_clear().envs(kept).envs([("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")]);
+        // Without the file, the tools ask the controller for it.
+        if self.installation.slurm_conf.exists() {
+            command.env("SLURM_CONF", &self.installation.slurm_conf);
+        }
         Ok(process::run(&mut command, input, limit).await)
     }
 
@@ -66,6 +72,13 @@ impl Tools<'_> {
             .filter_map(|line| line.split_once('|'))
             .map(|(name, gres)| (name.into(), gres.into()))
             .collect())
+    }
+
+    /// The raw id and the submit time of each job that slurmctld knows, also those that have just ended.
+    pub async fn known_jobs(self, limit: Duration) -> Result<Vec<(u32, i64)>, ToolError> {
+        let listing = self.run(&["squeue", "--all", "--noheader", "--states=all", "--format=%A %V"], limit).await?;
+        let rows = listing.lines().filter_map(|line| line.split_once(' '));
+        Ok(rows.filter_map(|(id, submit)| Some((id.parse().ok()?, submit.parse().ok()?))).collect())
     }
 
     pub async fn runaway_jobs(self, limit: Duration) -> Result<Vec<u32>, ToolError> {

@@ -4,12 +4,17 @@ pub mod conf;
 pub mod config;
 pub mod gres;
 pub mod hostlist;
+pub mod job;
+pub mod job_id;
 pub mod keys;
 pub mod node_report;
 pub mod reports;
+pub mod resources;
 pub mod secrets;
+pub mod state;
 pub mod syntax;
 pub mod tres;
+pub mod units;
 pub mod version;
 
 pub const DEFAULT_DBD_PORT: u16 = 6819;

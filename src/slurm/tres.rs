@@ -91,10 +91,14 @@ impl Gpus {
         }
     }
 
-    /// MIG profiles are named like `1g.10gb`.
     pub fn mig_types(&self) -> impl Iterator<Item = &str> {
-        self.types.iter().map(String::as_str).filter(|name| name.contains("g.") && name.contains("gb"))
+        self.types.iter().map(String::as_str).filter(|name| is_mig(name))
     }
+}
+
+/// MIG profiles are named like `1g.10gb`.
+pub fn is_mig(gpu_type: &str) -> bool {
+    gpu_type.contains("g.") && gpu_type.contains("gb")
 }
 
 fn is_gpu(name: &str) -> bool {

@@ -41,6 +41,12 @@ pub fn of_arn(arn: &str) -> Option<&str> {
     arn.strip_prefix("arn:")?.split(':').nth(2).filter(|region| is_region(region))
 }
 
+/// Aurora names it after the cluster's endpoint. Without a reader instance it leads to the writer.
+pub fn reader_endpoint(host: &str) -> Option<String> {
+    let (cluster, rest) = host.split_once(".cluster-")?;
+    Some(format!("{cluster}.cluster-ro-{}", rest.trim_start_matches("ro-")))
+}
+
 /// An RDS endpoint has `REGION.rds` or `rds.REGION` before its partition's domain.
 pub fn of_host(host: &str) -> Option<&str> {
     let (before, after) = host.rsplit_once(".rds.")?;

@@ -12,19 +12,24 @@ pub const FAINT: Style = Style::new().dimmed();
 
 /// Writes text, with its colours only at a terminal.
 pub fn print(text: impl Display) -> io::Result<()> {
-    deliver(anstream::stdout().lock(), text.to_string().as_bytes())
+    deliver(anstream::stdout().lock(), text.to_string().as_bytes()).map(drop)
 }
 
 /// Writes a file's bytes as they are.
 pub fn print_file(bytes: &[u8]) -> io::Result<()> {
+    print_part(bytes).map(drop)
+}
+
+/// Writes a piece of a long output, and tells whether anybody still reads it.
+pub fn print_part(bytes: &[u8]) -> io::Result<bool> {
     deliver(io::stdout().lock(), bytes)
 }
 
 /// A reader that has gone away is no error.
-fn deliver(mut out: impl Write, bytes: &[u8]) -> io::Result<()> {
+fn deliver(mut out: impl Write, bytes: &[u8]) -> io::Result<bool> {
     match out.write_all(bytes).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true),
     }
 }
 

@@ -1,0 +1,8 @@
+//! Folds over jobs. All pure.
+
+pub mod advice;
+pub mod array;
+pub mod cost;
+pub mod efficiency;
+pub mod runs;
+pub mod usage;

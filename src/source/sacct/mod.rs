@@ -1,0 +1,96 @@
+//! Reads the records through Slurm's own tools, which need no login and obey PrivateData.
+
+mod records;
+mod slices;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use records::Listing;
+use ustr::Ustr;
+
+use super::{Fields, SourceError};
+use crate::host::machine;
+use crate::site::Site;
+use crate::slurm::config::items;
+use crate::slurm::job::Job;
+use crate::slurm::job_id::JobId;
+use crate::slurm::reports::RunningConfig;
+use crate::slurm::state::State;
+
+const LISTING_LIMIT: Duration = Duration::from_secs(900);
+const QUESTION_LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Sacct {
+    site: Arc<Site>,
+}
+
+impl Sacct {
+    pub fn new(site: Arc<Site>) -> Self {
+        Self { site }
+    }
+
+    async fn show(&self, what: &[&str]) -> Result<String, SourceError> {
+        Ok(self.site.tools().run(&[&["sacctmgr", "-nP", "show"], what].concat(), QUESTION_LIMIT).await?)
+    }
+
+    pub async fn clusters(&self) -> Result<Vec<Ustr>, SourceError> {
+        Ok(self.show(&["cluster", "format=cluster"]).await?.lines().map(Ustr::from).collect())
+    }
+
+    pub async fn usage_factors(&self) -> Result<Vec<(Ustr, f64)>, SourceError> {
+        let listing = self.show(&["qos", "withdeleted", "format=usagefactor,name"]).await?;
+        let rows = listing.lines().filter_map(|line| line.split_once('|'));
+        Ok(rows.filter_map(|(factor, name)| Some((name.into(), factor.parse().ok()?))).collect())
+    }
+
+    pub async fn is_narrowed(&self) -> Result<bool, SourceError> {
+        if self.site.machine.is_root {
+            return Ok(false);
+        }
+        let user = machine::user_name(nix::unistd::geteuid().as_raw());
+        let about = ["user", &format!("name={user}"), "format=adminlevel"];
+        let (config, level) = tokio::try_join!(self.show(&["config"]), self.show(&about))?;
+        let config = RunningConfig::parse(&config);
+        let hides_jobs = config.get("PrivateData").is_some_and(|list| items(list).any(|item| item == "jobs"));
+        let is_slurm = config.get("SlurmUser").is_some_and(|named| named.split('(').next() == Some(&user));
+        Ok(hides_jobs && !is_slurm && !matches!(level.trim(), "Operator" | "Administrator"))
+    }
+
+    pub async fn find(&self, cluster: Ustr, ids: &[JobId], fields: Fields) -> Result<Vec<Job>, SourceError> {
+        let mut jobs = self.list_ids(cluster, ids, fields, &[]).await?;
+        jobs.retain(|job| job.state != State::REVOKED && ids.iter().any(|id| job.answers_to(*id)));
+        Ok(jobs)
+    }
+
+    async fn list_ids(
+        &self,
+        cluster: Ustr,
+        ids: &[JobId],
+        fields: Fields,
+        options: &[String],
+    ) -> Result<Vec<Job>, SourceError> {
+        let mut jobs = Vec::new();
+        for list in super::families(ids) {
+            jobs.extend(self.list(cluster, fields, [options, &[format!("--jobs={list}")]].concat(), true).await?);
+        }
+        Ok(jobs)
+    }
+
+    /// A cluster without a name is the one that Slurm's tools choose by themselves.
+    async fn list(
+        &self,
+        cluster: Ustr,
+        fields: Fields,
+        options: Vec<String>,
+        with_held: bool,
+    ) -> Result<Vec<Job>, SourceError> {
+        let listing = Listing::new(fields);
+        let is_local = cluster.is_empty() || cluster == self.site.cluster();
+        let place = if is_local { "--local".to_owned() } else { format!("--clusters={cluster}") };
+        let words = [vec!["sacct".to_owned(), place], listing.options(), options].concat();
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
+        listing.parse(&self.site.tools().run(&words, LISTING_LIMIT).await?, with_held)
+    }
+}
