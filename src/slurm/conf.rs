@@ -57,7 +57,10 @@ impl Line {
     /// Like `sets`, and also true of a line that Slurm cannot parse.
     pub fn starts_with_key(&self, key: &str) -> bool {
         let first_word = self.raw.trim_ascii_start().split(|byte| !byte.is_ascii_alphanumeric()).next();
-        first_word.is_some_and(|word| word.eq_ignore_ascii_case(key.as_bytes()))
+        match self.meaning {
+            Meaning::Invalid => first_word.is_some_and(|word| word.eq_ignore_ascii_case(key.as_bytes())),
+            _ => self.sets(key),
+        }
     }
 
     pub fn attribute(&self, key: &str) -> Option<&str> {
@@ -275,6 +278,12 @@ mod tests {
         let document = Document::parse(b"INCLUDE a.conf # why\n Include b.conf\n");
         assert!(matches!(&document.lines[0].meaning, Meaning::Include(path) if path == "a.conf"));
         assert!(matches!(document.lines[1].meaning, Meaning::Invalid));
+    }
+
+    #[test]
+    fn a_longer_key_is_another_key() {
+        let lines = Document::parse(b" a oops\nA.=1\nA\\b=1\n").lines;
+        assert_eq!(lines.iter().map(|line| line.starts_with_key("A")).collect::<Vec<_>>(), [true, false, false]);
     }
 
     #[test]
