@@ -58,7 +58,7 @@ clean_up() {
   for name in $names; do
     cli logs delete-log-group --log-group-name "$name" || { echo "LEFT BEHIND: the log group $name" >&2; outcome=1; }
   done
-  [ "$outcome" != 0 ] || echo "PASSED, and nothing is left." >&2
+  if [ "$outcome" = 0 ]; then echo "PASSED, and nothing is left."; else echo "FAILED: see above."; fi >&2
   exit "$outcome"
 }
 
