@@ -10,6 +10,7 @@ pub mod doctor;
 pub mod finding;
 pub mod gpu;
 pub mod host;
+pub mod probe;
 pub mod shell;
 pub mod site;
 pub mod slurm;

@@ -17,6 +17,7 @@ mod render;
 mod rollback;
 mod seff;
 mod status;
+mod steps;
 mod usage;
 mod watch;
 
@@ -63,6 +64,8 @@ enum Command {
     /// Find out whether accounting works, and if not, why. With --stack, compare with AWS too
     #[command(after_help = "Example:\n  sudo slurmacct doctor --canary")]
     Doctor(doctor::DoctorArgs),
+    /// Show whether a job's steps ran side by side; with --probe, whether they can on this cluster
+    Steps(Box<steps::StepsArgs>),
     /// Show how much of their CPUs, memory, time and GPUs jobs used
     Seff(Box<seff::SeffArgs>),
     /// Add up hours and cost by account, user, GPU type, day and more
@@ -106,6 +109,7 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Migrate(args) => migrate::run(*args).await,
         Command::Rollback(args) => rollback::run(args).await,
         Command::Doctor(args) => doctor::run(args).await,
+        Command::Steps(args) => steps::run(*args).await,
         Command::Seff(args) => seff::run(*args).await,
         Command::Usage(args) => usage::run(*args).await,
         Command::Completions { shell } => manual::completions(shell, Cli::command()),

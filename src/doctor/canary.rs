@@ -18,11 +18,10 @@ pub async fn fly(site: &Site, live: &Live, patience: Duration) -> Verdict {
     };
     let gpu_partition =
         live.partitions.iter().find(|(_, gres)| has_gpus(gres)).map(|(name, _)| format!("--partition={name}"));
-    let mut sbatch = vec!["sbatch", "--parsable", "--job-name=slurmacct-canary", "--time=1", "--no-requeue"];
-    sbatch.extend(["--output=/dev/null", "--chdir=/", "--wrap=exit 0"]);
+    let mut sbatch = vec!["--job-name=slurmacct-canary", "--time=1", "--no-requeue"];
     sbatch.extend(gpu_partition.iter().flat_map(|partition| [partition.as_str(), "--gres=gpu:1"]));
-    let job = match site.tools().run(&sbatch, TOOL_LIMIT).await {
-        Ok(printed) => printed.trim().split(';').next().unwrap_or_default().to_owned(),
+    let job = match site.tools().submit(&sbatch, "#!/bin/sh\nexit 0\n", TOOL_LIMIT).await {
+        Ok(job) => job,
         Err(error) => {
             return Verdict::fail(error.to_string(), "run `slurmacct doctor --canary` as a user who may submit jobs");
         }

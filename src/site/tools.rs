@@ -25,6 +25,13 @@ impl Tools<'_> {
         self.answering("", words, limit).await?.map_err(|error| self.scrubbed(&error))
     }
 
+    /// Submits a batch job whose output is of no interest, and returns its id.
+    pub async fn submit(self, options: &[&str], script: &str, limit: Duration) -> Result<String, ToolError> {
+        let sbatch = [&["sbatch", "--parsable", "--output=/dev/null", "--chdir=/"], options].concat();
+        let printed = self.answering(script, &sbatch, limit).await?.map_err(|error| self.scrubbed(&error))?;
+        Ok(printed.trim().split(';').next().unwrap_or_default().to_owned())
+    }
+
     async fn answering(
         self,
         input: &str,

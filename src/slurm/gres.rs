@@ -52,6 +52,12 @@ pub fn gpu_items(list: &str) -> BTreeSet<&str> {
     items(list).filter(|item| is_item_of("gpu", item)).collect()
 }
 
+/// Of every type together, from a list as sinfo shows it, such as `gpu:a100:4(S:0,1),gpu`.
+pub fn gpu_count(list: &str) -> u32 {
+    let count = |item: &str| item.split('(').next()?.rsplit(':').next()?.parse().ok();
+    items(list).filter(|item| is_item_of("gpu", item)).map(|item| count(item).unwrap_or(1)).sum()
+}
+
 pub fn is_about(line: &Line, resource: &str) -> bool {
     line.attribute("Name").is_some_and(|name| name.eq_ignore_ascii_case(resource))
 }

@@ -68,3 +68,15 @@ make_devices() {
     [ -e "/dev/nvidia-caps/nvidia-cap$minor" ] || mknod -m 666 "/dev/nvidia-caps/nvidia-cap$minor" c 241 "$minor"
   done
 }
+
+# Runs a job with one step, and repeats that step's row in the local database: back to back, 10 s each.
+many_steps() { # COUNT
+  sbatch -Q -J many -o /dev/null -N1 -n4 --gpus=4 --wrap 'srun -n1 -c4 true'; recorded many
+  mariadb slurm_acct_db -e "
+    set @row = (select job_db_inx from lab_job_table where job_name = 'many'), @start = unix_timestamp() - $1 * 10;
+    update lab_job_table set time_submit = @start, time_eligible = @start, time_start = @start where job_db_inx = @row;
+    create temporary table copies select step.*, seq from lab_step_table step, seq_0_to_$(($1 - 1)) where job_db_inx = @row and id_step = 0;
+    update copies set id_step = seq, time_start = @start + seq * 10, time_end = @start + seq * 10 + 10;
+    alter table copies drop seq;
+    replace into lab_step_table select * from copies"
+}

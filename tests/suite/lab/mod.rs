@@ -7,3 +7,4 @@ mod hyperpod;
 mod package;
 mod recovery;
 mod render;
+mod steps;
