@@ -163,18 +163,17 @@ fn srun_options(job: &Resources, chain: &[Span], at_once: u32, schedules_memory:
     let cpus = (job.cpus / at_once).max(1);
     let gpus = (most(chain, |step| step.resources.gpus.into()) as u32).min(job.gpus / at_once);
     let tasks = (most(chain, |step| step.tasks.into()) as u32).clamp(1, cpus);
+    let most_nodes = if job.nodes.is_multiple_of(at_once) { job.nodes / at_once } else { job.nodes };
+    let nodes = (1..=most_nodes.min(tasks)).rfind(|&nodes| gpus.is_multiple_of(nodes)).unwrap_or(1);
     let mut options = vec!["--exact".to_owned()];
-    if job.nodes > 1 {
-        let nodes = if job.nodes.is_multiple_of(at_once) || job.nodes < at_once {
-            job.nodes.div_ceil(at_once)
-        } else {
-            job.nodes
-        };
-        options.push(format!("--nodes={}", nodes.min(tasks).min(if gpus > 0 { gpus } else { nodes })));
-    }
+    options.extend((job.nodes > 1).then(|| format!("--nodes={nodes}")));
     options.push(format!("--ntasks={tasks} --cpus-per-task={}", cpus / tasks));
-    if job.gpus > 0 {
-        options.push(if gpus > 0 { format!("--gpus={gpus}") } else { "--gres=none".into() });
+    if gpus > 0 {
+        // A step inherits whichever of these the job was submitted with, and the records do not say which.
+        options.push(format!("--gpus={gpus} --gpus-per-node={}", gpus / nodes));
+        options.extend(gpus.is_multiple_of(tasks).then(|| format!("--gpus-per-task={}", gpus / tasks)));
+    } else if job.gpus > 0 {
+        options.push("--gres=none".into());
     }
     if schedules_memory && job.memory_mib > 0 {
         options.push(match job.nodes {
@@ -239,7 +238,8 @@ mod tests {
     #[test]
     fn saves_no_more_than_what_fits_side_by_side() {
         let remedy = |job: &Job| analyse(job, true, 0).serial.unwrap().remedy;
-        let srun_options = "--exact --ntasks=2 --cpus-per-task=1 --gpus=2 --mem=2048M".into();
+        let srun_options =
+            "--exact --ntasks=2 --cpus-per-task=1 --gpus=2 --gpus-per-node=2 --gpus-per-task=1 --mem=2048M".into();
         let expected = Remedy { at_once: 2, srun_options, seconds: 10, gpu_seconds: 40 };
         assert_eq!(remedy(&job(&[(0, 10, ALL), (10, 40, ALL)])), Some(expected));
         let many: Vec<_> = (0..100).map(|place| (place * 10, place * 10 + 10, ALL)).collect();

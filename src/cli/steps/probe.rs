@@ -29,19 +29,19 @@ pub struct ProbeArgs {
     /// Submit one short job that finds out whether steps can share GPUs on this cluster
     #[arg(long)]
     probe: bool,
-    /// [default: 2, or 1 if the partition has no more]
+    /// The job's nodes [default: 2, or 1 if the partition has no more]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=64))]
     nodes: Option<u32>,
-    /// [default: the default partition if it has GPUs, or else the first that does]
+    /// Where to run it [default: the default partition if it has GPUs, or else the first that does]
     #[arg(long, value_name = "NAME", value_parser = word)]
     partition: Option<String>,
-    /// [default: all that the nodes have]
+    /// Its GPUs on each node [default: all that the nodes have]
     #[arg(long, value_name = "G", value_parser = value_parser!(u32).range(1..=256))]
     gpus_per_node: Option<u32>,
     /// The account to charge [default: yours]
     #[arg(long, value_name = "NAME", value_parser = word)]
     account: Option<String>,
-    /// [default: yours]
+    /// The QOS to run it under [default: yours]
     #[arg(long, value_name = "NAME", value_parser = word)]
     qos: Option<String>,
     /// How long the job may wait in the queue
@@ -134,7 +134,8 @@ fn text(outcomes: &[Outcome]) -> String {
     text += "Can steps share GPUs on this cluster? ";
     let problems: Vec<String> = problems.into_iter().flatten().collect();
     if problems.is_empty() {
-        text + "Yes, in all four layouts, with:\n  srun --exact --ntasks=N --cpus-per-task=1 --gpus-per-task=1 --mem-per-cpu=SIZE … &\n"
+        text + "Yes, in all four layouts, with:\n  srun --exact --ntasks=N --cpus-per-task=1 --gpus-per-task=1 --mem-per-cpu=SIZE … &\n\
+                Ask for the job's GPUs with --gres: each step would inherit --gpus or --gpus-per-node whole.\n"
     } else {
         let answer = if outcomes.iter().any(Outcome::shares) { "Not in every layout" } else { "No" };
         format!("{text}{answer}: {}.\n", problems.join("; "))

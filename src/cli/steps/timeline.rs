@@ -91,8 +91,8 @@ fn verdict(job: &Job, Overlap { spans, max_concurrent, serial }: &Overlap) -> St
         None if count == 1 => "The job has one step, so there is nothing to overlap.\n".into(),
         None if *max_concurrent > 1 => format!("Steps ran together: up to {max_concurrent} of the {count} at once.\n"),
         None => format!(
-            "The {count} steps ran one after another, and nothing shows that one had to wait: they left room for each\n\
-             other, or there were pauses between them. The job may simply have started them in turn.\n"
+            "The {count} steps ran one after another, and nothing shows that one had to wait: no two in a row held all of\n\
+             a resource with no pause between. The job may simply have started them in turn.\n"
         ),
         Some(serial) if *max_concurrent > 1 => {
             format!("Up to {max_concurrent} steps ran together, but {}", explain(serial, count))
@@ -107,7 +107,7 @@ fn explain(Serial { steps, by, remedy }: &Serial, count: usize) -> String {
         Resource::Memory => "memory",
         Resource::Gpu => "GPUs",
     });
-    let held = names.collect::<Vec<_>>().join(" and ");
+    let held = names.collect::<Vec<_>>().join(" and ").replace("CPUs and memory and", "CPUs, memory and");
     let which = if *steps == count { format!("{count} steps") } else { format!("{steps} of the {count} steps") };
     let text = format!(
         "{which} ran back to back, and each held all of the job's {held}.\n\

@@ -49,6 +49,7 @@ fn finds_what_keeps_steps_apart(slurm: &str) {
             remedied.push((*options, advice.to_owned()));
         }
     }
+    remedied.push(("--gpus-per-node=4", remedied[0].1.clone()));
     remedied.dedup();
     for job in remedied.iter().map(|(options, advice)| side_by_side(&lab, options, advice)).collect::<Vec<_>>() {
         assert_eq!(report(&lab, &job)["max_concurrent"], 2, "{remedied:?}");
