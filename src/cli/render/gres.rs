@@ -16,9 +16,9 @@ use crate::gpu::{Capture, Inventory};
 use crate::host::machine::Machine;
 use crate::shell::quote;
 use crate::site::Site;
-use crate::slurm::gres;
 use crate::slurm::tres::{self, Gpus};
 use crate::slurm::version::Version;
+use crate::slurm::{gres, syntax};
 use crate::target::controller::read_by_slurmctld;
 use crate::target::gres::merge::{self, Configs};
 use crate::target::gres::{GresError, NodeGres, weights};
@@ -227,6 +227,10 @@ async fn apply(args: &Args, wanted: &NodeGres<'_>) -> Result<()> {
     let mut unread = site.gres.unread.iter().chain(&site.cgroup.unread).chain(&site.slurm.unread);
     if let Some(file) = unread.find(|file| file.named_at.is_some() || file.kind != std::io::ErrorKind::NotFound) {
         bail!(Stop::Refused(format!("{} cannot be read: {}", file.path.display(), file.reason)));
+    }
+    // A line that cannot be parsed might be one of them too.
+    if let Some(fault) = [&site.slurm, &site.gres, &site.cgroup].into_iter().find_map(syntax::first_fault) {
+        bail!(Stop::Refused(fault));
     }
     let configs = Configs { slurm: &site.slurm, gres: &site.gres, cgroup: &site.cgroup };
     let merged = merge::merge(&configs, wanted, site.uses_slurmdbd(), args.isolate, &args.render.templates()?)

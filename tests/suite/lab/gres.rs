@@ -79,6 +79,8 @@ fn repartitions_fences_and_rolls_back_on_26_05() {
 fn a_node_comes_back_whatever_state_it_was_in() {
     let lab = cluster("24.11");
     let before = lab.out("files_digest");
+    let marked = r"sed -i '1s/^/\xef\xbb\xbf/' $ETC/gres.conf; trap 'sed -i 1s/^[^A-Z#]*// $ETC/gres.conf' EXIT";
+    lab.sh(&format!("{marked}; slurmacct {A30}")).exits(4).says("gres.conf:1: a byte order mark");
     lab.sh(&format!("systemctl stop slurmdbd; slurmacct {A30}")).exits(4).says("slurmdbd does not answer");
     lab.out("restart slurmdbd; eventually 'sacctmgr -n show cluster'");
 
