@@ -2,6 +2,8 @@
 
 pub mod accounting;
 pub mod controller;
+#[cfg(test)]
+mod damaged;
 pub mod editor;
 pub mod gres;
 pub mod hyperpod;

@@ -129,8 +129,11 @@ pub fn unit(site: &Site, program: &Path, slurm_conf: &Path, templates: &Template
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
     use crate::slurm::config::from_texts;
+    use crate::slurm::seeded;
 
     #[test]
     fn edits_settings_where_they_stand() {
@@ -148,5 +151,25 @@ mod tests {
                 "# ours\r\nPurgeJobAfter=9 # keep\nInclude more\n#StoragePassScript=/x\nStorageLoc=c\n"
             ]
         );
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_file_gets_each_setting_once_and_then_settles(
+            text in r#"((StorageHost|storagepass|StoragePass\.|KillWait|# é|) ?=?[ab "\\#]{0,4}\r?\n?){0,8}"#,
+        ) {
+            let settings = Document::parse(b"StorageHost=b\nStoragePass=n\\#w\n");
+            let apply = |text: &str| String::from_utf8(merge(&from_texts(&[("dbd", text)]), &settings, false).remove(0).1);
+            let once = apply(&text).unwrap();
+            let (before, after) = (from_texts(&[("dbd", &text)]), from_texts(&[("dbd", &once)]));
+            let values = |config: &Config, key| config.definitions(key).map(|at| at.value().to_owned()).collect::<Vec<_>>();
+            prop_assert_eq!([values(&after, "StorageHost"), values(&after, "StoragePass")], [["b"], ["n#w"]]);
+            for key in ["KillWait", "StoragePass."] {
+                prop_assert_eq!(values(&after, key), values(&before, key));
+            }
+            prop_assert_eq!(apply(&once).unwrap(), once);
+        }
     }
 }

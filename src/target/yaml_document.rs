@@ -259,6 +259,7 @@ mod tests {
             let lines = layout.join("\n>").replace('>', &indent);
             let text = format!("{start}X: &list [x]\nY: &defaults {{K: k}}\nA:\n{indent}B:{lines}{end}");
             let mut wanted = read(&text).unwrap();
+            prop_assert_eq!(&edit(&text, &wanted).unwrap(), &text);
             let mut items = wanted["A"]["B"]["L"].as_sequence().cloned().unwrap_or_default();
             items.push(value.as_str().into());
             wanted["A"]["B"]["L"] = items.into();
