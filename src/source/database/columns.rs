@@ -51,8 +51,8 @@ impl<'a> Cells<'a> {
         String::from_utf8_lossy(self.bytes()).into_owned()
     }
 
-    pub fn name(&mut self) -> Ustr {
-        String::from_utf8_lossy(self.bytes()).as_ref().into()
+    pub fn name(&mut self) -> Option<Ustr> {
+        Some(self.bytes()).filter(|name| !name.is_empty()).map(|name| String::from_utf8_lossy(name).as_ref().into())
     }
 }
 
@@ -74,7 +74,7 @@ pub fn select(fields: Fields, with_requests: bool) -> String {
         (wanted(Fields::PART), "id_array_job, id_array_task, array_task_str, het_job_id, het_job_offset"),
         (wanted(Fields::USER | Fields::ACCOUNT), "id_assoc"),
         (wanted(Fields::USER), "id_user"),
-        (wanted(Fields::ACCOUNT), "account"),
+        (wanted(Fields::ACCOUNT), "IF(id_assoc = 0, account, NULL)"),
         (wanted(Fields::PARTITION), "`partition`"),
         (wanted(Fields::QOS), "id_qos"),
         (wanted(Fields::STATE), "state"),
@@ -110,10 +110,10 @@ pub fn read(row: &Row, fields: Fields, with_requests: bool, names: &Names, now: 
         job.uid = cells.number() as u32;
     }
     if wanted(Fields::ACCOUNT) {
-        job.account = cells.name();
+        job.account = cells.name().unwrap_or(job.account);
     }
     if wanted(Fields::PARTITION) {
-        job.partition = cells.name();
+        job.partition = cells.name().unwrap_or(job.partition);
     }
     if wanted(Fields::QOS) {
         job.qos = names.qos(cells.number()).unwrap_or(job.qos);

@@ -28,7 +28,7 @@ pub struct Database {
     conn: Conn,
     names: Arc<Names>,
     /// The user and the account of each association met so far, by cluster and id.
-    associations: HashMap<(Ustr, u64), (Ustr, Ustr)>,
+    associations: HashMap<(Ustr, u64), (Option<Ustr>, Option<Ustr>)>,
     /// For jobs whose association names no user.
     users: HashMap<u32, Ustr>,
 }
@@ -121,7 +121,9 @@ impl Database {
             })
             .await?;
         }
-        self.add_owners(jobs, &links, fields).await?;
+        if fields.intersects(Fields::USER | Fields::ACCOUNT) {
+            self.add_owners(cluster, jobs, &links, fields).await?;
+        }
         let (mut read, mut kept) = (links.into_iter(), Vec::with_capacity(jobs.len()));
         jobs.retain(|job| read.next().filter(|_| is_wanted(job)).map(|links| kept.push(links)).is_some());
         if fields.contains(Fields::USED) {
@@ -130,15 +132,18 @@ impl Database {
         Ok(kept)
     }
 
-    /// Takes the user from the association, and the account too where the job has none.
-    async fn add_owners(&mut self, jobs: &mut [Job], links: &[Links], fields: Fields) -> Result<(), SqlError> {
-        let (wants_user, wants_account) = (fields.contains(Fields::USER), fields.contains(Fields::ACCOUNT));
-        let lacks = |job: &Job| wants_user || (wants_account && job.account.is_empty());
-        let keys =
-            jobs.iter().zip(links).filter(|(job, _)| lacks(job)).map(|(job, links)| (job.cluster, links.association));
+    /// As in sacct, the association names the user and the account, and the job's own row counts only without one.
+    async fn add_owners(
+        &mut self,
+        cluster: Ustr,
+        jobs: &mut [Job],
+        links: &[Links],
+        fields: Fields,
+    ) -> Result<(), SqlError> {
+        let keys = links.iter().map(|links| (cluster, links.association));
         let mut found: HashMap<_, _> =
-            keys.filter(|key| !self.associations.contains_key(key)).map(|key| (key, Default::default())).collect();
-        if let Some(&(cluster, _)) = found.keys().next() {
+            keys.filter(|key| !self.associations.contains_key(key)).map(|key| (key, (None, None))).collect();
+        if !found.is_empty() {
             let (table, ids) = (table(cluster, "assoc"), listed(found.keys().map(|(_, id)| id)));
             self.each(&format!("SELECT id_assoc, user, acct FROM {table} WHERE id_assoc IN ({ids})"), |row| {
                 let mut cells = Cells::of(row);
@@ -147,14 +152,12 @@ impl Database {
             .await?;
             self.associations.extend(found);
         }
-        for (job, links) in jobs.iter_mut().zip(links).filter(|(job, _)| lacks(job)) {
-            let (user, account) = self.associations[&(job.cluster, links.association)];
-            if wants_account && job.account.is_empty() {
-                job.account = account;
-            }
-            if wants_user {
+        for (job, links) in jobs.iter_mut().zip(links) {
+            let (user, account) = self.associations[&(cluster, links.association)];
+            job.account = account.unwrap_or(job.account);
+            if fields.contains(Fields::USER) {
                 let by_uid = || *self.users.entry(job.uid).or_insert_with(|| machine::user_name(job.uid).into());
-                job.user = Some(user).filter(|user| !user.is_empty()).unwrap_or_else(by_uid);
+                job.user = user.unwrap_or_else(by_uid);
             }
         }
         Ok(())

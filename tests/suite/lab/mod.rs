@@ -8,3 +8,5 @@ mod package;
 mod recovery;
 mod render;
 mod steps;
+mod reports;
+mod year;
