@@ -37,10 +37,10 @@ class Bench:
         if not self.peers.exists():
             subprocess.run([sys.executable, "-m", "venv", self.peers], check=True)
             subprocess.run([self.peers / "bin/pip", "install", "-q", "reportseff==2.10.3"], check=True)
-        # The lab has no Python, so reportseff runs outside and calls in.
-        for tool in ("sacct", "scontrol"):
+        # The lab has no Python, so reportseff runs outside and calls in. "small" has no controller to ask.
+        for tool, arguments in (("sacct", '"$@"'), ("scontrol", "show partition")):
             script = self.peers / "bin" / tool
-            script.write_text(f'#!/bin/sh\nexec {shlex.join(self.enter)} /opt/slurm/bin/{tool} "$@"\n')
+            script.write_text(f'#!/bin/sh\nexec {shlex.join(self.enter)} /opt/slurm/bin/{tool} {arguments}\n')
             script.chmod(0o755)
         password = (lab / "work/password").read_text().strip()
         self.environment = {"PATH": f"{self.peers}/bin:/opt/slurm/bin:/usr/bin", "MYSQL_PWD": password, "TZ": "UTC"}

@@ -47,7 +47,7 @@ impl Advice {
             .map(|mib| mib.next_multiple_of(if mib > 4096 { 1024 } else { LEAST_MEMORY_MIB }).max(LEAST_MEMORY_MIB));
         let gpus = needed(used.gpu, given.gpus.into()).map(|gpus| match used.gpu_memory_bytes {
             Some(0) if gpus == 0 => 0,
-            _ => (gpus as u32).max(nodes),
+            _ => (gpus as u32).max(1).next_multiple_of(nodes),
         });
         let limit = job.time_limit.unwrap_or(0);
         let minutes =

@@ -121,7 +121,8 @@ impl Database {
         }
         if query.scope == Scope::Eligible {
             // As sacct, leave out jobs that are held, or were cancelled before they could have started.
-            wanted += " AND (time_start > 0 OR time_eligible BETWEEN 1 AND IF(time_end > 0, time_end, time_eligible))";
+            wanted +=
+                " AND (tres_alloc <> '' OR time_eligible BETWEEN 1 AND IF(time_end > 0, time_end, time_eligible))";
         } else if slice.is_last {
             wanted += " AND time_start > 0";
         }

@@ -32,7 +32,7 @@ fn a_year_adds_up() {
         UPDATE lab_step_table SET job_db_inx = job_db_inx + (1 << 61) WHERE job_db_inx % 50 = 0 OR job_db_inx > 9000;
         UPDATE lab_suspend_table SET job_db_inx = job_db_inx + (1 << 61) WHERE job_db_inx % 50 = 0 OR job_db_inx > 9000;
         UPDATE lab_step_table SET user_usec = 0, sys_usec = 0;
-        UPDATE lab_job_table SET job_name = '<script>alert(1)</script>' WHERE id_user = 20000;
+        UPDATE lab_job_table SET job_name = CONCAT('<script>', job_name);
         UPDATE lab_job_table SET id_assoc = 0, account = '<i>&amp;' WHERE id_user = 20000",
     );
 
