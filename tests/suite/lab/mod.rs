@@ -7,6 +7,6 @@ mod hyperpod;
 mod package;
 mod recovery;
 mod render;
-mod steps;
 mod reports;
+mod steps;
 mod year;
