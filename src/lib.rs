@@ -2,6 +2,7 @@
 
 pub mod analysis;
 pub mod aws;
+pub mod billing;
 pub mod change;
 pub mod cli;
 pub mod controller;

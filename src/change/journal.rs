@@ -192,6 +192,14 @@ impl Journal {
         Ok(entry)
     }
 
+    /// Records new contents for the files of a pending entry, before they are written.
+    pub fn amend<C: Serialize>(&self, entry: &mut Entry<C>, plan: &Plan) -> Result<(), FileError> {
+        for (record, change) in entry.files.iter_mut().zip(&plan.changes) {
+            record.after = change.wanted.content.as_ref().map(Fingerprint::of);
+        }
+        self.record(entry, State::Pending)
+    }
+
     pub fn record<C: Serialize>(&self, entry: &mut Entry<C>, state: State) -> Result<(), FileError> {
         entry.state = state;
         let path = self.folder_of(entry.id).join(ENTRY);

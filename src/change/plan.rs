@@ -16,12 +16,13 @@ pub struct Wanted {
     pub volatile: bool,
 }
 
+#[derive(Clone)]
 pub struct FileChange {
     pub before: Option<Content>,
     pub wanted: Wanted,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Plan {
     pub changes: Vec<FileChange>,
 }

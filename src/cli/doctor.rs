@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use super::aws::{AwsArgs, stack_facts};
 use super::exit::Stop;
 use super::node::NodeArgs;
+use crate::doctor::billing::BillingFacts;
 use crate::doctor::{self, Facts, canary};
 use crate::finding::{Finding, Verdict};
 use crate::site::Site;
@@ -32,7 +33,7 @@ pub struct DoctorArgs {
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     #[default]
     Text,
     Json,
@@ -64,14 +65,17 @@ async fn examine(site: &Site, args: &DoctorArgs) -> Vec<Finding> {
             Err(_) => Err(format!("AWS did not answer within {} s", AWS_LIMIT.as_secs())),
         })
     };
-    let (facts, stack) = tokio::join!(Facts::gather(site), stack);
-    let facts = Facts { stack, ..facts };
-    let mut found = doctor::examine(&facts, |check| facts.stack.is_some() || !check.starts_with("stack."));
+    let billing = async { BillingFacts::gather(&args.node.for_billing().ok()?.state_dir().ok()?).await };
+    let (facts, stack, billing) = tokio::join!(Facts::gather(site), stack, billing);
+    let facts = Facts { stack, billing, ..facts };
+    let mut found = doctor::examine(&facts, |check| match check.split('.').next() {
+        Some("stack") => facts.stack.is_some(),
+        Some("billing") => facts.billing.is_some(),
+        _ => true,
+    });
     if args.canary {
-        let verdict = match (
-            found.iter().find(|finding| finding.failed() && !finding.check.starts_with("stack.")),
-            &facts.live,
-        ) {
+        let is_apart = |check: &str| check.starts_with("stack.") || check.starts_with("billing.");
+        let verdict = match (found.iter().find(|finding| finding.failed() && !is_apart(finding.check)), &facts.live) {
             (None, Some(live)) => canary::fly(site, live, Duration::from_secs(args.canary_wait)).await,
             (failed, _) => Verdict::skipped(format!(
                 "depends on {}, which failed",

@@ -1,6 +1,7 @@
 //! Arguments, exit codes, and one file a command: gather, decide, show, act.
 
 mod aws;
+mod billing;
 mod changes;
 mod database;
 mod deploy;
@@ -70,6 +71,12 @@ enum Command {
     Seff(Box<seff::SeffArgs>),
     /// Add up hours and cost by account, user, GPU type, day and more
     Usage(Box<usage::UsageArgs>),
+    /// Export the jobs' billing records, or post them to an endpoint
+    #[command(after_help = "Example:\n  sudo slurmacct billing status")]
+    Billing {
+        #[command(subcommand)]
+        action: Box<billing::Action>,
+    },
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  slurmacct completions bash >/etc/bash_completion.d/slurmacct")]
     Completions {
@@ -112,6 +119,7 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Steps(args) => steps::run(*args).await,
         Command::Seff(args) => seff::run(*args).await,
         Command::Usage(args) => usage::run(*args).await,
+        Command::Billing { action } => billing::run(*action).await,
         Command::Completions { shell } => manual::completions(shell, Cli::command()),
         Command::Man { folder } => manual::pages(&folder, Cli::command()),
     }

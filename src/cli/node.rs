@@ -3,14 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use serde::de::IgnoredAny;
 
 use super::exit::Stop;
-use crate::change::journal::{Journal, JournalError, Lock};
+use crate::billing::service::Service;
+use crate::change::journal::{self, Journal, JournalError, Lock};
 use crate::host::machine::Machine;
 use crate::site::{Installation, Site, find_slurm_conf};
 use crate::slurm::version::Version;
 
-#[derive(clap::Args)]
+const STATE_DIR: &str = "/var/lib/slurmacct";
+
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Node")]
 pub struct ConfArgs {
     /// Slurm's main file [default: /opt/slurm/etc/slurm.conf, /etc/slurm/slurm.conf, ...]
@@ -18,14 +22,14 @@ pub struct ConfArgs {
     slurm_conf: Option<PathBuf>,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Node")]
 pub struct NodeArgs {
     #[command(flatten)]
     conf: ConfArgs,
-    /// Where the journal of changes and the backups are kept
-    #[arg(long, value_name = "DIR", default_value = "/var/lib/slurmacct")]
-    state_dir: PathBuf,
+    /// Where the journal of changes and the billing outbox are kept [default: /var/lib/slurmacct]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
 }
 
 impl ConfArgs {
@@ -48,7 +52,32 @@ impl NodeArgs {
     }
 
     pub fn journal(&self) -> Journal {
-        Journal::at(&self.state_dir)
+        Journal::at(self.state_dir.as_deref().unwrap_or(STATE_DIR.as_ref()))
+    }
+
+    pub fn names_state_dir(&self) -> bool {
+        self.state_dir.is_some()
+    }
+
+    pub fn state_dir(&self) -> Result<PathBuf> {
+        Ok(std::path::absolute(self.state_dir.as_deref().unwrap_or(STATE_DIR.as_ref()))?)
+    }
+
+    /// With the billing service's state folder, unless the flag names one: a second outbox would bill twice.
+    pub fn for_billing(&self) -> Result<Self> {
+        let installed = Service::installed()?.map(|service| service.state_dir);
+        Ok(Self { state_dir: self.state_dir.clone().or(installed), ..self.clone() })
+    }
+
+    /// With whichever of the usual folder and the billing service's holds the change that is to be undone next.
+    pub fn for_rollback(self) -> Result<Self> {
+        let next = |node: &Self| {
+            let entries = node.journal().entries::<IgnoredAny>().ok()?;
+            let pending = journal::pending(&entries);
+            Some((pending.is_some(), pending.or(journal::standing(&entries))?.time))
+        };
+        let billing = self.for_billing()?;
+        Ok(if next(&billing) > next(&self) { billing } else { self })
     }
 
     /// A dry run takes no lock, since that would create the state folder.

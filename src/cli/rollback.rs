@@ -27,6 +27,7 @@ pub struct RollbackArgs {
 }
 
 pub async fn run(RollbackArgs { list, keep_edited, node, change, wait }: RollbackArgs) -> Result<()> {
+    let node = node.for_rollback()?;
     let journal = node.journal();
     if list {
         return Ok(terminal::print(listing(&journal.entries()?))?);

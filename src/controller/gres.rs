@@ -24,8 +24,14 @@ pub async fn operation(site: &Site, node: &str, plan: Plan) -> Result<Operation,
     } else {
         on_running_cluster(site, &wanted, node, &plan, &mut notes).await?
     };
-    let context =
-        Context { slurm_conf: site.slurm.path.clone(), switch: Switch::None, from: None, to: None, node: Some(change) };
+    let context = Context {
+        slurm_conf: site.slurm.path.clone(),
+        switch: Switch::None,
+        from: None,
+        to: None,
+        node: Some(change),
+        handback: None,
+    };
     Ok(Operation { undoes: None, context, plan, steps, copy: None, notes })
 }
 

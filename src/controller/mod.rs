@@ -1,5 +1,6 @@
 //! Changes a live controller: what to do and in which order, doing it, and going back.
 
+pub mod billing;
 mod daemons;
 pub mod gres;
 pub mod history;
@@ -99,6 +100,9 @@ pub struct Context {
     /// The node whose GPUs it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<node::NodeChange>,
+    /// For a rollback that brings the billing plugin back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handback: Option<billing::Handback>,
 }
 
 /// A moment as messages about changes show it.

@@ -39,6 +39,9 @@ pub async fn plan(
     }
     let restored = site.with(&plan.outcome());
     super::setup::require_startable(&restored, "the restored files")?;
+    if let Some(operation) = super::billing::undoing(site, entry, &plan).await? {
+        return Ok(operation);
+    }
     let (from, to) = (site.storage_address(), restored.storage_address());
     let switch = if entry.context.switch == Switch::None || from == to { Switch::None } else { Switch::Swapped };
     let (Some(units), Some(before)) = (&site.units, entry.service(Daemon::Slurmdbd.name())) else {
@@ -69,7 +72,7 @@ pub async fn plan(
     };
     let notes =
         if switch == Switch::Swapped || slurmdbd == Action::Stop { left_behind(site, entry).await } else { None };
-    let context = Context { slurm_conf: site.slurm.path.clone(), switch, from, to, node: None };
+    let context = Context { slurm_conf: site.slurm.path.clone(), switch, from, to, node: None, handback: None };
     Ok(Operation {
         undoes: Some(entry.id),
         context,

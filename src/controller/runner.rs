@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::billing::{self, BillingStep};
 use super::steps::{Action, Intent, Step};
 use super::{ControllerError, Entry, Operation, Switch, daemons, queue, rollback};
 use crate::change::journal::{Journal, ServiceRecord, State};
@@ -64,11 +65,16 @@ impl Runner<'_> {
         let interruption = interruption().map_err(untouched)?;
         let mut entry = self.begin(command, operation).await.map_err(untouched)?;
         let work = async {
+            let mut plan = operation.plan.clone();
             for &step in &operation.steps {
                 if step == Step::Verify {
                     self.revive_controller(&entry).await?;
                 }
-                self.perform(&entry, step, &operation.plan, operation.copy.as_ref(), self.patience).await?;
+                self.perform(&entry, step, &plan, operation.copy.as_ref(), self.patience).await?;
+                if step == Step::Billing(BillingStep::Stamp) {
+                    billing::stamp(&mut plan, &mut entry.context);
+                    self.journal.amend(&mut entry, &plan)?;
+                }
             }
             self.revive_controller(&entry).await?;
             Ok(self.journal.record(&mut entry, State::Applied)?)
@@ -87,8 +93,8 @@ impl Runner<'_> {
     async fn begin(&self, command: &str, operation: &Operation) -> Result<Entry, ControllerError> {
         operation.plan.check_current()?;
         let mut services = Vec::new();
-        for daemon in [Daemon::Slurmdbd, Daemon::Slurmctld] {
-            services.push(ServiceRecord::new(daemon.name(), &services::unit(daemon.name()).await?));
+        for name in [Daemon::Slurmdbd.name(), Daemon::Slurmctld.name()].into_iter().chain(billing::touched(operation)) {
+            services.push(ServiceRecord::new(name, &services::unit(name).await?));
         }
         Ok(self.journal.begin(command, operation.undoes, &operation.plan, services, operation.context.clone())?)
     }
@@ -126,6 +132,11 @@ impl Runner<'_> {
                 if let Some(node) = &entry.context.node
                     && let Some(note) = node.perform(step, site, patience).await?
                 {
+                    (self.report)(Event::Note(&note));
+                }
+            }
+            Step::Billing(step) => {
+                if let Some(note) = step.perform(&entry.context).await? {
                     (self.report)(Event::Note(&note));
                 }
             }
@@ -205,7 +216,7 @@ impl Runner<'_> {
             enable: (!stays && slurmdbd.enabled != was_enabled).then_some(was_enabled),
             writes_files: !plan.is_empty(),
         };
-        let mut steps = intent.steps();
+        let mut steps = billing::restoring(&entry, intent.steps(), &plan).await?;
         if let Some(node) = &entry.context.node {
             steps = node.going_back(steps, slurmctld.is_active());
         }

@@ -100,6 +100,7 @@ pub async fn plan(site: &Site, request: Request<'_>) -> Result<Setup, Controller
         from: site.storage_address(),
         to: Some(target.address.clone()),
         node: None,
+        handback: None,
     };
     let (copy, discard) = match history {
         History::Moves(present) => (Some((present.login, target.clone())), None),

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Switch;
+use super::billing::BillingStep;
 use super::node::NodeStep;
 use crate::site::Daemon::{self, Slurmctld, Slurmdbd};
 
@@ -36,6 +37,7 @@ pub enum Step {
     Verify,
     /// For the node in the entry's context.
     Node(NodeStep),
+    Billing(BillingStep),
 }
 
 impl Intent {
@@ -76,6 +78,7 @@ impl fmt::Display for Step {
             Self::ReloadNodes => write!(out, "have the nodes reload"),
             Self::Verify => write!(out, "check that accounting works"),
             Self::Node(step) => step.fmt(out),
+            Self::Billing(step) => step.fmt(out),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::billing::BillingFacts;
 use super::devices::DeviceFacts;
 use crate::database::login::{Login, LoginError};
 use crate::database::probe::Probe;
@@ -36,6 +37,7 @@ pub struct Facts<'a> {
     pub runaway_jobs: Option<Result<Vec<u32>, ToolError>>,
     /// Users who have an association on this cluster.
     pub users: Option<Result<Vec<String>, ToolError>>,
+    pub billing: Option<BillingFacts>,
     pub stack: Option<Result<stack::Facts, String>>,
 }
 
@@ -53,6 +55,7 @@ impl<'a> Facts<'a> {
             stuck_records: None,
             runaway_jobs: None,
             users: None,
+            billing: None,
             stack: None,
         }
     }

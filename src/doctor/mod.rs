@@ -1,5 +1,6 @@
 //! Checks, in dependency order, so that a fault is reported once, at its cause.
 
+pub mod billing;
 pub mod canary;
 mod checks;
 mod devices;

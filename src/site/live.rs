@@ -44,12 +44,10 @@ impl Live {
             tools.queue_size(ctld),
             tools.partitions(ctld),
         );
-        // Slurm 26.05 prints the client's own settings here, in place of the daemon's.
-        let is_the_daemons = |config: &RunningConfig| config.get("StorageType") == Some("accounting_storage/mysql");
         Self {
             munge,
             clusters,
-            dbd_config: dbd_config.ok().map(|text| RunningConfig::parse(&text)).filter(is_the_daemons),
+            dbd_config: dbd_config.ok().map(|text| RunningConfig::parse(&text)).filter(RunningConfig::is_slurmdbds),
             sacct: sacct.map(drop),
             config,
             queue: queue.ok(),

@@ -20,6 +20,11 @@ impl RunningConfig {
         self.0.get(key).map(String::as_str).filter(|value| !matches!(*value, "" | "(null)"))
     }
 
+    /// In place of slurmdbd's settings, Slurm 26.05 prints the client's own.
+    pub fn is_slurmdbds(&self) -> bool {
+        self.get("StorageType") == Some("accounting_storage/mysql")
+    }
+
     /// How many records slurmctld holds for slurmdbd before it drops some.
     pub fn queue_limit(&self) -> u32 {
         const SLURMS_MINIMUM: u32 = 10_000;

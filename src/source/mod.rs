@@ -8,6 +8,7 @@ mod sacct;
 use std::sync::Arc;
 
 pub use batches::Batches;
+pub use database::tally;
 pub use query::{Fields, Filter, Query, Scope};
 use ustr::Ustr;
 
@@ -26,6 +27,14 @@ pub enum SourceError {
     Garbled(String),
     #[error("the reading stopped before its end")]
     Abandoned,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    Whole,
+    Narrowed,
+    /// Slurm 26.05 does not show slurmdbd's PrivateData.
+    Unknown,
 }
 
 pub enum Source {
@@ -63,9 +72,18 @@ impl Source {
     /// Whether PrivateData hides other people's jobs from the caller.
     pub async fn is_narrowed(&self) -> Result<bool, SourceError> {
         match self {
-            Self::Sacct(sacct) => sacct.is_narrowed().await,
+            Self::Sacct(sacct) => Ok(sacct.view().await? == View::Narrowed),
             Self::Database(_) => Ok(false),
         }
+    }
+
+    /// As `is_narrowed`, for when a guess will not do.
+    pub async fn view(&self) -> Result<View, SourceError> {
+        let Self::Sacct(sacct) = self else { return Ok(View::Whole) };
+        Ok(match sacct.view().await? {
+            View::Unknown if sacct.shows_strangers().await? => View::Whole,
+            view => view,
+        })
     }
 
     /// Every run that answers to one of the ids, of whatever age, by submit time.

@@ -1,6 +1,7 @@
 //! Pure functions from settings and today's files to the wanted files.
 
 pub mod accounting;
+pub mod billing;
 pub mod controller;
 #[cfg(test)]
 mod damaged;

@@ -1,5 +1,6 @@
 //! Every test that runs the real binary. Those that need the lab or Python tools are ignored; tests/run.sh runs them.
 
+mod billing;
 mod database_flags;
 mod deploy;
 mod deploy_failures;

@@ -1,5 +1,6 @@
 //! `slurmacct render`.
 
+mod billing;
 mod config_file;
 mod controller;
 mod files;
@@ -39,6 +40,9 @@ pub enum Target {
     IamPolicy(iam_policy::Args),
     /// Find a node's GPUs and MIG slices, and put them into Slurm's configuration
     Gres(gres::Args),
+    /// Install the service that posts each finished job to a billing endpoint, in place of the plugin
+    #[command(after_help = "Example:\n  sudo slurmacct render billing --endpoint https://billing.example.com/jobs")]
+    Billing(billing::Args),
 }
 
 pub async fn run(target: Target) -> Result<()> {
@@ -52,5 +56,6 @@ pub async fn run(target: Target) -> Result<()> {
         Target::HyperpodApi(args) => hyperpod_api::run(args).await,
         Target::IamPolicy(args) => iam_policy::run(args).await,
         Target::Gres(args) => gres::run(args).await,
+        Target::Billing(args) => billing::run(args).await,
     }
 }

@@ -1,5 +1,6 @@
 //! The checks: pure functions of the facts.
 
+mod billing;
 mod daemons;
 mod database;
 mod gpus;
@@ -41,6 +42,7 @@ pub fn all() -> impl Iterator<Item = &'static Check> {
         gpus::CHECKS,
         daemons::CHECKS,
         records::CHECKS,
+        billing::CHECKS,
         stack::CHECKS,
     ];
     groups.into_iter().flatten()

@@ -4,6 +4,7 @@ mod columns;
 mod names;
 mod slices;
 mod steps;
+pub mod tally;
 
 use std::ops::Range;
 use std::sync::Arc;

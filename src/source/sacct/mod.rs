@@ -9,7 +9,7 @@ use std::time::Duration;
 use records::Listing;
 use ustr::Ustr;
 
-use super::{Fields, SourceError};
+use super::{Fields, SourceError, View};
 use crate::host::machine;
 use crate::site::Site;
 use crate::slurm::config::items;
@@ -45,9 +45,9 @@ impl Sacct {
         Ok(rows.filter_map(|(factor, name)| Some((name.into(), factor.parse().ok()?))).collect())
     }
 
-    pub async fn is_narrowed(&self) -> Result<bool, SourceError> {
+    pub async fn view(&self) -> Result<View, SourceError> {
         if self.site.machine.is_root {
-            return Ok(false);
+            return Ok(View::Whole);
         }
         let user = machine::user_name(nix::unistd::geteuid().as_raw());
         let about = ["user", &format!("name={user}"), "format=adminlevel"];
@@ -55,7 +55,28 @@ impl Sacct {
         let config = RunningConfig::parse(&config);
         let hides_jobs = config.get("PrivateData").is_some_and(|list| items(list).any(|item| item == "jobs"));
         let is_slurm = config.get("SlurmUser").is_some_and(|named| named.split('(').next() == Some(&user));
-        Ok(hides_jobs && !is_slurm && !matches!(level.trim(), "Operator" | "Administrator"))
+        Ok(match () {
+            () if is_slurm || matches!(level.trim(), "Operator" | "Administrator") => View::Whole,
+            () if hides_jobs => View::Narrowed,
+            () if config.is_slurmdbds() => View::Whole,
+            () => View::Unknown,
+        })
+    }
+
+    /// Whether the caller is shown a recent job that is not theirs, without being a coordinator.
+    pub async fn shows_strangers(&self) -> Result<bool, SourceError> {
+        let uid = nix::unistd::geteuid().as_raw();
+        let about = ["user", "withcoord", &format!("name={}", machine::user_name(uid)), "format=coordinators"];
+        if !self.show(&about).await?.trim().is_empty() {
+            return Ok(false);
+        }
+        for since in ["--starttime=now-1hours", "--starttime=now-7days"] {
+            let uids = self.site.tools().run(&["sacct", "-anXP", "--format=uid", since], QUESTION_LIMIT).await?;
+            if uids.lines().any(|listed| listed.parse().is_ok_and(|listed: u32| listed != uid)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub async fn find(&self, cluster: Ustr, ids: &[JobId], fields: Fields) -> Result<Vec<Job>, SourceError> {

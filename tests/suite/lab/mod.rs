@@ -1,5 +1,6 @@
 //! The real binary on a real controller.
 
+mod billing;
 mod doctor;
 mod gres;
 mod history;

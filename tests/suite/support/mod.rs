@@ -2,5 +2,6 @@ pub mod config_file;
 pub mod emulator;
 pub mod lab;
 pub mod process;
+pub mod receiver;
 pub mod run;
 pub mod scripted;
