@@ -13,8 +13,7 @@ lab() { tests/lab/lab "$1" "$folder/lab" "${@:2}"; }
 trap 'lab down; rm -rf "$folder"' EXIT
 ACCOUNTING=local CHARSET=$charset POOL=1G lab up "$slurm" mysql-8.0
 cp "${SLURMACCT:-${CARGO_TARGET_DIR:-target}/release/slurmacct}" /usr/bin/time "$folder/lab/work"
-{ echo "SET @jobs = $jobs;"; cat benches/history.sql; } | lab exec mariadb slurm_acct_db >/dev/null
-lab exec mariadb slurm_acct_db -Ne "SELECT CONCAT(COUNT(*), ' jobs, ', (SELECT COUNT(*) FROM lab_step_table), ' steps') FROM lab_job_table"
+benches/history.py "$folder/lab" lab "$jobs" | tail -n 2
 
 measure() { # LABEL SCRIPT
   lab exec ./time -o measured -f '%e %M' bash -o pipefail -c "$2" >"$folder/log" 2>&1 || { cat "$folder/log" >&2; exit 1; }

@@ -13,6 +13,7 @@ use crate::database::authorities::Authorities;
 use crate::database::login::{Login, Tls};
 use crate::host::machine;
 use crate::site::{Installation, Site};
+use crate::slurm::job_id::JobId;
 use crate::slurm::state::State;
 use crate::source::{Filter, Source};
 use crate::stack::region;
@@ -61,6 +62,20 @@ pub struct Records {
 }
 
 pub const NARROWED: &str = "PrivateData hides other people's jobs from you, so this is only a part of the records";
+
+#[derive(Debug, thiserror::Error)]
+#[error("job {ids} was not found in the accounting records ({why})")]
+pub struct NotFound {
+    ids: String,
+    why: &'static str,
+}
+
+impl Records {
+    pub async fn not_found(&self, ids: &[JobId]) -> Result<NotFound> {
+        let why = if self.source.is_narrowed().await? { NARROWED } else { "a new job takes some seconds to appear" };
+        Ok(NotFound { ids: ids.iter().map(JobId::to_string).collect::<Vec<_>>().join(", "), why })
+    }
+}
 
 impl SourceArgs {
     pub async fn open(&self, installation: Option<Installation>) -> Result<Records> {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobId {
     /// A job, a whole array, or all components of a heterogeneous job.
     Whole(u32),
@@ -16,6 +16,15 @@ pub enum JobId {
         leader: u32,
         offset: u32,
     },
+}
+
+impl JobId {
+    /// The job, array or heterogeneous job that it lies in.
+    pub fn family(self) -> u32 {
+        match self {
+            Self::Whole(id) | Self::Task { array: id, .. } | Self::Component { leader: id, .. } => id,
+        }
+    }
 }
 
 impl FromStr for JobId {

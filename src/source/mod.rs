@@ -128,19 +128,16 @@ impl Source {
     }
 }
 
+/// Ids in lists short enough for one request. MariaDB turns a list of a thousand into a subquery, which it may then
+/// run without the index.
+fn lists<T: Ord + ToString>(ids: impl IntoIterator<Item = T>) -> Vec<String> {
+    let mut ids: Vec<T> = ids.into_iter().collect();
+    ids.sort_unstable();
+    ids.dedup();
+    ids.chunks(999).map(|ids| listed(ids.iter().map(T::to_string))).collect()
+}
+
 /// `a,b,c`.
 fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
-}
-
-/// The jobs, arrays and heterogeneous jobs that the ids lie in, in lists short enough for one request.
-/// A task that has not started has no row of its own, so it cannot be asked for by itself.
-fn families(ids: &[JobId]) -> Vec<String> {
-    let family = |id: &JobId| match *id {
-        JobId::Whole(id) | JobId::Task { array: id, .. } | JobId::Component { leader: id, .. } => id,
-    };
-    let mut families: Vec<u32> = ids.iter().map(family).collect();
-    families.sort_unstable();
-    families.dedup();
-    families.chunks(1000).map(listed).collect()
 }

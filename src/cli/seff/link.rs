@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
 
-use super::{NotFound, SeffArgs};
+use super::SeffArgs;
 use crate::cli::exit;
+use crate::cli::jobs::NotFound;
 use crate::ui::terminal;
 
 const USAGE: u8 = 1;

@@ -51,10 +51,6 @@ pub struct SeffArgs {
     conf: ConfArgs,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct NotFound(String);
-
 pub async fn run(args: SeffArgs) -> Result<()> {
     let now = Timestamp::now().as_second();
     let window =
@@ -107,7 +103,7 @@ async fn show_ids(records: &mut Records, query: &Query, layout: Layout, args: &S
                 matches!(runs[0].part, Part::Task { .. } | Part::Tasks { .. }) && *id == JobId::Whole(runs[0].family());
             answers.push((is_array, runs.into_iter().filter(|run| query.filter.admits(run)).collect::<Vec<_>>()));
         }
-        missing.extend((answers.len() == before).then(|| id.to_string()));
+        missing.extend((answers.len() == before).then_some(*id));
     }
     if is_table && !answers.is_empty() {
         let mut seen = foldhash::HashSet::default();
@@ -125,8 +121,7 @@ async fn show_ids(records: &mut Records, query: &Query, layout: Layout, args: &S
         terminal::print(answers.iter().filter(|(_, runs)| !runs.is_empty()).map(text).collect::<Vec<_>>().join("\n"))?;
     }
     if !missing.is_empty() {
-        let why = if records.source.is_narrowed().await? { NARROWED } else { "a new job takes some seconds to appear" };
-        bail!(NotFound(format!("job {} was not found in the accounting records ({why})", missing.join(", "))));
+        bail!(records.not_found(&missing).await?);
     }
     Ok(())
 }

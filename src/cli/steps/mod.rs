@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::exit::Stop;
-use super::jobs::{Format, NARROWED, Records, SourceArgs};
+use super::jobs::{Format, Records, SourceArgs};
 use super::node::ConfArgs;
 use crate::analysis::{overlap, runs};
 use crate::site::Site;
@@ -76,8 +76,7 @@ async fn find(records: &mut Records, id: JobId, now: i64) -> Result<Job> {
         runs.retain(|run| run.start.is_some());
     }
     let Some(job) = runs.pop() else {
-        let why = if records.source.is_narrowed().await? { NARROWED } else { "a new job takes some seconds to appear" };
-        bail!("job {id} was not found in the accounting records ({why})");
+        bail!(records.not_found(&[id]).await?);
     };
     if !runs.is_empty() {
         terminal::note(format_args!(

@@ -16,7 +16,7 @@ use mysql_async::{Conn, Row};
 use names::Names;
 use ustr::Ustr;
 
-use super::{Fields, SourceError, listed};
+use super::{Fields, SourceError, listed, lists};
 use crate::database::login::Login;
 use crate::database::{SqlError, quoted};
 use crate::host::machine;
@@ -88,7 +88,7 @@ impl Database {
                 format!("WHERE (id_job IN ({list}) OR het_job_id IN ({list})) AND id_array_job + 0 NOT IN ({list})"),
             ]
         };
-        let selections: Vec<String> = super::families(ids).iter().flat_map(select).collect();
+        let selections: Vec<String> = lists(ids.iter().map(|id| id.family())).iter().flat_map(select).collect();
         let (reading, mut jobs) = (Reading { cluster, fields, with_requests: true, dense: 0..0, now }, Vec::new());
         let is_wanted = |job: &Job| job.state != State::REVOKED && ids.iter().any(|id| job.answers_to(*id));
         let read = self.jobs(&selections, &reading, is_wanted, &mut jobs).await;

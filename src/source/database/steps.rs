@@ -11,7 +11,7 @@ use crate::database::SqlError;
 use crate::slurm::job::{Job, Step, StepId};
 use crate::slurm::resources::{Resources, Sample, StepUse, Tres};
 use crate::slurm::state::State;
-use crate::source::{Fields, listed};
+use crate::source::{Fields, lists};
 
 impl Database {
     /// `dense` is a range of rows in which most belong to `jobs`, so that scanning it beats looking each one up.
@@ -78,11 +78,8 @@ impl Database {
     }
 }
 
-/// MariaDB turns a list of a thousand into a subquery, which it may then run without the index.
 fn rows_in(rows: impl Iterator<Item = u64>) -> Vec<String> {
-    let mut rows: Vec<u64> = rows.collect();
-    rows.sort_unstable();
-    rows.chunks(999).map(|rows| format!("job_db_inx IN ({})", listed(rows))).collect()
+    lists(rows).iter().map(|rows| format!("job_db_inx IN ({rows})")).collect()
 }
 
 fn step(mut cells: Cells, resources: Resources, tasks: u32, job: &Job) -> Step {

@@ -81,6 +81,10 @@ impl Sacct {
 
     pub async fn find(&self, cluster: Ustr, ids: &[JobId], fields: Fields) -> Result<Vec<Job>, SourceError> {
         let mut jobs = self.list_ids(cluster, ids, fields, &[]).await?;
+        // A task that has not started has no row of its own, only a place in its array's.
+        let lacks_row = |id: &&JobId| matches!(id, JobId::Task { .. }) && !jobs.iter().any(|job| job.answers_to(**id));
+        let arrays: Vec<JobId> = ids.iter().filter(lacks_row).map(|id| JobId::Whole(id.family())).collect();
+        jobs.extend(self.list_ids(cluster, &arrays, fields.difference(Fields::USED), &[]).await?);
         jobs.retain(|job| job.state != State::REVOKED && ids.iter().any(|id| job.answers_to(*id)));
         Ok(jobs)
     }
@@ -93,7 +97,7 @@ impl Sacct {
         options: &[String],
     ) -> Result<Vec<Job>, SourceError> {
         let mut jobs = Vec::new();
-        for list in super::families(ids) {
+        for list in super::lists(ids) {
             jobs.extend(self.list(cluster, fields, [options, &[format!("--jobs={list}")]].concat(), true).await?);
         }
         Ok(jobs)

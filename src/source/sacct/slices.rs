@@ -8,7 +8,7 @@ use ustr::Ustr;
 
 use super::Sacct;
 use crate::host::machine::Account;
-use crate::slurm::job::Job;
+use crate::slurm::job::{Job, Part};
 use crate::slurm::job_id::JobId;
 use crate::slurm::state::State;
 use crate::source::batches::Reader;
@@ -91,6 +91,14 @@ fn narrowing(query: &Query) -> Vec<String> {
     named.map(|(option, names)| format!("--{option}={}", listed(names))).chain(users).collect()
 }
 
+/// An array's last task has the array's id, which would bring all of its tasks.
+fn narrowest_id(job: &Job) -> JobId {
+    match job.part {
+        Part::Task { array, index } if array == job.id => JobId::Task { array, index },
+        _ => JobId::Whole(job.id),
+    }
+}
+
 impl Sacct {
     /// sacct leaves out the steps that lie outside its window, so jobs that reach beyond the slice are read again.
     async fn complete_steps(
@@ -105,7 +113,7 @@ impl Sacct {
         };
         let mut cut: BTreeMap<_, &mut Job> =
             jobs.iter_mut().filter(reaches_out).map(|job| ((job.id, job.submit), job)).collect();
-        let ids: Vec<JobId> = cut.keys().map(|(id, _)| JobId::Whole(*id)).collect();
+        let ids: Vec<JobId> = cut.values().map(|job| narrowest_id(job)).collect();
         for whole in self.list_ids(cluster, &ids, query.fields, &[]).await? {
             if let Some(job) = cut.get_mut(&(whole.id, whole.submit)) {
                 (job.used, job.steps) = (whole.used, whole.steps);
@@ -127,7 +135,7 @@ impl Sacct {
         // For each job: from when its next pause counts, and the sum of those placed so far.
         let mut placed: BTreeMap<usize, (i64, i64)> = BTreeMap::new();
         for (cut, places) in asked {
-            let ids: Vec<JobId> = places.iter().map(|place| JobId::Whole(jobs[*place].id)).collect();
+            let ids: Vec<JobId> = places.iter().map(|place| narrowest_id(&jobs[*place])).collect();
             let options =
                 ["--truncate".to_owned(), format!("--starttime=uts{EARLIEST}"), format!("--endtime=uts{cut}")];
             let sums = self.list_ids(cluster, &ids, Fields::SUSPENDED, &options).await?;
