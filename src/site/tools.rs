@@ -7,6 +7,8 @@ use crate::host::process::{self, Command, ProcessError};
 use crate::slurm::reports::{self, RunningConfig};
 use crate::slurm::secrets::Secrets;
 
+/// Times in seconds and ranges in full. Without a zone, the tools look at /etc/localtime for each time that they print.
+const SET_VARIABLES: [(&str, &str); 3] = [("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0"), ("TZ", "UTC0")];
 const KEPT_VARIABLES: [&str; 3] = ["PATH", "LD_LIBRARY_PATH", "SLURM_CONF_SERVER"];
 
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ impl Tools<'_> {
         let mut command = Command::new(program);
         // Variables such as SACCT_FORMAT and SLURM_CLUSTERS would change the answers.
         let kept = std::env::vars_os().filter(|(name, _)| KEPT_VARIABLES.iter().any(|kept| name == kept));
-        command.args(&words[1..]).env_clear().envs(kept).envs([("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")]);
+        command.args(&words[1..]).env_clear().envs(kept).envs(SET_VARIABLES);
         // Without the file, the tools ask the controller for it.
         if self.installation.slurm_conf.exists() {
             command.env("SLURM_CONF", &self.installation.slurm_conf);

@@ -51,7 +51,7 @@ impl Names {
                             return Some((tres, count));
                         }
                     }
-                    None if id.is_some() => text = text.splitn(2, |byte| *byte == b',').nth(1)?,
+                    None if id.is_some() => text = &text[memchr::memchr(b',', text)? + 1..],
                     None => {}
                 }
             }

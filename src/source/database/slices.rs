@@ -20,6 +20,10 @@ use crate::source::{Fields, SourceError, listed};
 
 /// Small slices first, so that a small window is still read in parallel.
 const SLICE_ROWS: Range<usize> = 1500..8000;
+/// Counting rows off in the index costs a fifth of reading them, so a slice's length is guessed from one in so many.
+const COUNTED_SHARE: usize = 8;
+/// In seconds. A longer guess comes from a quiet spell, and could take in any number of jobs after it.
+const LONGEST_GUESS: i64 = 4 * 86400;
 /// The median of this many rows says where the jobs that end at some time lie.
 const SAMPLE_ROWS: usize = 15;
 
@@ -48,15 +52,21 @@ impl Reader for Database {
         query: &Query,
     ) -> Result<(Slice, Range<u64>), SourceError> {
         let rows = (progress.rows / 4).clamp(SLICE_ROWS.start, SLICE_ROWS.end);
-        let mut sample = async |skipped| {
-            let found = self.sample(cluster, start..query.window.end, skipped).await;
+        let mut sample = async |from, skipped| {
+            let found = self.sample(cluster, from..query.window.end, skipped).await;
             found.map_err(self.login.failed("read the jobs in"))
         };
         let first_row = match progress.next_row {
-            None => sample(0).await?.map(|(_, row)| row),
+            None => sample(start, 0).await?.map(|(_, row)| row),
             known => known,
         };
-        let (end, next_row) = sample(rows).await?.unzip();
+        let next = match sample(start, rows / COUNTED_SHARE).await?.map(|(end, _)| (end - start) * COUNTED_SHARE as i64)
+        {
+            Some(length @ 1..=LONGEST_GUESS) => sample(start + length, 0).await?,
+            Some(_) => sample(start, rows).await?,
+            None => None,
+        };
+        let (end, next_row) = next.unzip();
         *progress = Progress { rows: progress.rows + rows, next_row };
         let slice = Slice::new(start, end.map_or(i64::MAX, |end| end.max(start + 1)), query);
         // The last slice is one statement, so that it sees each run once.
