@@ -15,7 +15,7 @@ use crate::host::machine;
 use crate::site::{Installation, Site};
 use crate::slurm::job_id::JobId;
 use crate::slurm::state::State;
-use crate::source::{Filter, Source};
+use crate::source::{Filter, Source, View};
 use crate::stack::region;
 use crate::ui::terminal;
 use crate::window::{self, Window};
@@ -61,8 +61,6 @@ pub struct Records {
     pub site: Arc<Site>,
 }
 
-pub const NARROWED: &str = "PrivateData hides other people's jobs from you, so this is only a part of the records";
-
 #[derive(Debug, thiserror::Error)]
 #[error("job {ids} was not found in the accounting records ({why})")]
 pub struct NotFound {
@@ -71,8 +69,19 @@ pub struct NotFound {
 }
 
 impl Records {
+    /// Why these may not be all of the records.
+    pub async fn caveat(&self) -> Result<Option<&'static str>> {
+        Ok(match self.source.view().await? {
+            View::Whole => None,
+            View::Narrowed => {
+                Some("PrivateData hides other people's jobs from you, so this is only a part of the records")
+            }
+            View::Unknown => Some("PrivateData may hide other people's jobs from you; this Slurm does not say"),
+        })
+    }
+
     pub async fn not_found(&self, ids: &[JobId]) -> Result<NotFound> {
-        let why = if self.source.is_narrowed().await? { NARROWED } else { "a new job takes some seconds to appear" };
+        let why = self.caveat().await?.unwrap_or("a new job takes some seconds to appear");
         Ok(NotFound { ids: ids.iter().map(JobId::to_string).collect::<Vec<_>>().join(", "), why })
     }
 }

@@ -70,14 +70,6 @@ impl Source {
     }
 
     /// Whether PrivateData hides other people's jobs from the caller.
-    pub async fn is_narrowed(&self) -> Result<bool, SourceError> {
-        match self {
-            Self::Sacct(sacct) => Ok(sacct.view().await? == View::Narrowed),
-            Self::Database(_) => Ok(false),
-        }
-    }
-
-    /// As `is_narrowed`, for when a guess will not do.
     pub async fn view(&self) -> Result<View, SourceError> {
         let Self::Sacct(sacct) = self else { return Ok(View::Whole) };
         Ok(match sacct.view().await? {

@@ -7,18 +7,14 @@ use ustr::Ustr;
 
 use crate::billing::origin::{IntakeError, Origin};
 use crate::cli::exit::Stop;
-use crate::cli::jobs::{NARROWED, Records, SourceArgs};
+use crate::cli::jobs::{Records, SourceArgs};
 use crate::site::Installation;
-use crate::source::{Source, SourceError, View};
+use crate::source::{Source, SourceError};
 
 /// Refuses a view that lacks other people's jobs.
 pub async fn open_whole(source: &SourceArgs, installation: Option<Installation>) -> Result<Records> {
     let records = source.open(installation).await?;
-    let why = match records.source.view().await? {
-        View::Whole => return Ok(records),
-        View::Narrowed => NARROWED,
-        View::Unknown => "this Slurm does not say whether PrivateData hides other people's jobs, and shows you none",
-    };
+    let Some(why) = records.caveat().await? else { return Ok(records) };
     bail!(Stop::Refused(format!("{why}. A bill needs all jobs: run this as root or as a Slurm operator")))
 }
 

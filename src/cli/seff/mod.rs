@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use listing::Listing;
 use rows::{Layout, Sort};
 
-use super::jobs::{FilterArgs, Format, NARROWED, Records, SourceArgs, WindowArgs};
+use super::jobs::{FilterArgs, Format, Records, SourceArgs, WindowArgs};
 use super::node::ConfArgs;
 use crate::analysis::runs;
 use crate::slurm::job::{Job, Part};
@@ -71,9 +71,7 @@ pub async fn run(args: SeffArgs) -> Result<()> {
 async fn show_window(records: &Records, query: Query, mut listing: Listing) -> Result<()> {
     let layout = listing.layout;
     let mut batches = records.source.read(&records.clusters, query, move |jobs| layout.rows(jobs));
-    if records.source.is_narrowed().await? {
-        terminal::warn(NARROWED);
-    }
+    records.caveat().await?.into_iter().for_each(terminal::warn);
     while let Some(rows) = batches.next().await? {
         if !listing.add(rows)? {
             break;

@@ -13,7 +13,7 @@ use output::{Price, Report};
 use page::Wasteful;
 use rust_decimal::Decimal;
 
-use super::jobs::{FilterArgs, Format, NARROWED, Records, SourceArgs, WindowArgs};
+use super::jobs::{FilterArgs, Format, Records, SourceArgs, WindowArgs};
 use super::node::ConfArgs;
 use crate::analysis::cost::Factors;
 use crate::analysis::runs;
@@ -82,7 +82,7 @@ pub async fn run(args: UsageArgs) -> Result<()> {
     let fields = by_keys.chain([Fields::QOS]).chain(args.html.as_ref().map(|_| page::FIELDS)).collect();
     let query = Query { window: window.clone(), scope: Scope::Ran, filter: args.filter.filter(), fields, cuts, now };
     let gathered = gather(&mut records, query, groupings.clone()).await?;
-    let narrowed = records.source.is_narrowed().await?.then(|| NARROWED.to_owned());
+    let narrowed = records.caveat().await?.map(str::to_owned);
     let warnings: Vec<String> = narrowed.into_iter().chain(runaways(&records, &gathered.unended, now).await).collect();
     records.source.close().await;
 
