@@ -7,7 +7,7 @@ export DEBIAN_FRONTEND=noninteractive
 [ "$(id -u)" = 0 ] || { echo "The lab needs root. Without root, run: cargo test" >&2; exit 1; }
 mkdir -p "$CACHE"
 
-packages=(binutils debootstrap iproute2 mariadb-client openssl python3-venv shellcheck time util-linux)
+packages=(binutils debootstrap hyperfine iproute2 mariadb-client openssl python3-venv shellcheck time util-linux)
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
   apt-get update -q
   apt-get install -qy --no-install-recommends "${packages[@]}"
