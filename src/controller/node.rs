@@ -16,6 +16,8 @@ const TOOL_LIMIT: Duration = Duration::from_secs(10);
 const DEFAULT_PORT: u16 = 6818;
 /// A slurmd that registers just before it reloads is invalid for a moment.
 const INVALID_PATIENCE: Duration = Duration::from_secs(10);
+/// slurmd keeps its port through a reload, and logs an error for each connection that says nothing.
+const KNOCK_INTERVAL: Duration = Duration::from_secs(5);
 /// slurmd waits 20 s for a device file that is missing, and registers soon after or never.
 const SILENCE_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -99,7 +101,7 @@ impl NodeChange {
     /// Draining first means that no job can start between the check and the restart.
     async fn hold(&self, site: &Site) -> Result<(), ControllerError> {
         if self.held {
-            self.update(site, &["State=DRAIN", &format!("Reason={REASON}")]).await?;
+            self.set_drained(site, true).await?;
         }
         self.check_jobs(site, &self.report(site).await?).await
     }
@@ -121,9 +123,13 @@ impl NodeChange {
 
     /// Waits until its slurmd has registered, and slurmctld has accepted what it reported.
     async fn await_registration(&self, site: &Site, patience: Duration) -> Result<(), ControllerError> {
-        let (name, started) = (&self.name, Instant::now());
+        let (name, started, mut knocked) = (&self.name, Instant::now(), Instant::now());
         loop {
             let report = self.report(site).await?;
+            let mut has_exited = false;
+            if knocked.elapsed() > KNOCK_INTERVAL {
+                (has_exited, knocked) = (!is_listening(site, &report).await, Instant::now());
+            }
             let is_new = report.get("SlurmdStartTime").is_some_and(|time| Some(time) != self.slurmd_started.as_deref());
             if report.is("INVALID_REG") && started.elapsed() > INVALID_PATIENCE.min(patience) {
                 return Err(Failed(format!(
@@ -133,7 +139,7 @@ impl NodeChange {
                 )));
             } else if is_new && !report.is("INVALID_REG") {
                 return Ok(());
-            } else if started.elapsed() > SILENCE_PATIENCE.min(patience) {
+            } else if has_exited || started.elapsed() > SILENCE_PATIENCE.min(patience) {
                 return Err(Failed(format!(
                     "the slurmd of {name} did not come back, as happens when a device file or a cgroup controller is \
                      missing there. Its log says why; start it again if it has exited"
@@ -154,10 +160,15 @@ impl NodeChange {
                 "{name} stays drained. When its slurmd has been restarted, run: scontrol update NodeName={name} State=RESUME"
             )));
         }
-        self.update(site, &["State=UNDRAIN"]).await?;
+        self.set_drained(site, false).await?;
         // slurmctld gives it no job until it has answered once more.
         let started = Instant::now();
-        while self.awaited && started.elapsed() < TOOL_LIMIT && self.report(site).await?.is("NOT_RESPONDING") {
+        let has_registered = report.get("SlurmdStartTime").is_some();
+        while self.awaited
+            && has_registered
+            && started.elapsed() < TOOL_LIMIT
+            && self.report(site).await?.is("NOT_RESPONDING")
+        {
             tokio::time::sleep(POLL).await;
         }
         Ok(None)
@@ -167,10 +178,14 @@ impl NodeChange {
         report(site, &self.name).await.map_err(|error| Failed(error.to_string()))
     }
 
-    async fn update(&self, site: &Site, settings: &[&str]) -> Result<(), ControllerError> {
-        let node = format!("NodeName={}", self.name);
-        let updated = site.tools().run(&[&["scontrol", "update", &node], settings].concat(), TOOL_LIMIT).await;
-        updated.map(drop).map_err(|error| Failed(error.to_string()))
+    async fn set_drained(&self, site: &Site, drained: bool) -> Result<(), ControllerError> {
+        let (node, reason) = (format!("NodeName={}", self.name), format!("Reason={REASON}"));
+        let settings: &[&str] = if drained { &["State=DRAIN", &reason] } else { &["State=UNDRAIN"] };
+        match site.tools().run(&[&["scontrol", "update", &node], settings].concat(), TOOL_LIMIT).await {
+            // For a node that has not registered, scontrol does it and then reports an error.
+            Err(error) if self.report(site).await?.is("DRAIN") != drained => Err(Failed(error.to_string())),
+            _ => Ok(()),
+        }
     }
 }
 

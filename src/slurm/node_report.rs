@@ -22,8 +22,9 @@ impl NodeReport {
         self.get("State").is_some_and(|states| states.split('+').any(|listed| listed == state))
     }
 
-    /// Without who gave it and when.
+    /// Why it is out of service, without who said so and when. One that has just returned still shows its old reason.
     pub fn reason(&self) -> Option<&str> {
+        ["DRAIN", "DOWN", "FAIL", "INVALID_REG"].into_iter().find(|state| self.is(state))?;
         let reason = self.0.lines().find_map(|line| line.trim_start().strip_prefix("Reason="))?;
         Some(reason.rsplit_once(" [").map_or(reason, |(reason, _)| reason))
     }

@@ -118,6 +118,15 @@ pub async fn run(args: Args) -> Result<()> {
         None => {}
     }
     let is_controller = site.as_ref().is_some_and(|site| site.controller_rank() == Some(0));
+    let files = wanted.entries.iter().flat_map(|entry| &entry.files);
+    if let Some(file) = files.filter(|_| args.from.is_none()).find(|file| !Path::new(file).exists()) {
+        let missing =
+            format!("{file} does not exist, and slurmd would exit over it; `sudo nvidia-smi` creates the devices");
+        if is_controller && args.capture.is_none() && args.render.out.is_none() {
+            bail!(Stop::Refused(missing));
+        }
+        terminal::warn(missing);
+    }
     if args.render.out.is_some() {
         write(&args, &wanted, site.as_ref())
     } else if is_controller && args.capture.is_none() {

@@ -115,6 +115,17 @@ END",
     );
     lab.sh("slurmacct doctor").exits(3).says("gone or have changed: /dev/nvidia3").says("gres.conf lacks GPU 2");
     lab.sh("slurmacct render gres").exits(2).says("n1, n2; pass --node");
-    lab.out("slurmacct render gres --node n1; slurmacct render gres --node n2");
+    lab.sh("mv /dev/nvidia5 /dev/aside; slurmacct render gres --node n1").exits(4).says("/dev/nvidia5 does not exist");
+    lab.out("mv /dev/aside /dev/nvidia5; slurmacct render gres --node n1; slurmacct render gres --node n2");
+    lab.sh("slurmacct render gres --node n2").ok().says("No changes");
     lab.is_healthy();
+
+    // From the controller, a missing device shows only when slurmd has exited over it.
+    let before = lab.out("rm /dev/nvidia-caps/nvidia-cap139; files_digest");
+    lab.sh(&format!("slurmacct {A30}"))
+        .exits(1)
+        .says("the slurmd of n1 did not come back")
+        .never_says("scontrol failed");
+    assert_eq!(lab.out("files_digest"), before);
+    lab.out(&format!("slurmacct {MIXED}; restart slurmd@n1; timeout 60 srun --gres=gpu:t4:1 true"));
 }
