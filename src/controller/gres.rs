@@ -1,5 +1,6 @@
 //! Plans a change to one node's GPUs, or its undoing. Planning changes nothing.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::ControllerError::{self, Refused};
@@ -9,6 +10,7 @@ use super::{Context, Operation, Switch, setup};
 use crate::change::plan::Plan;
 use crate::host::services::Activity;
 use crate::site::{Daemon, Site, Units};
+use crate::slurm::node_report::NodeReport;
 use crate::slurm::{gres, tres};
 
 const TOOL_LIMIT: Duration = Duration::from_secs(10);
@@ -78,6 +80,7 @@ async fn on_running_cluster(
     }
     let change = NodeChange::observe(site, name, &report, is_out || gpus(site) != gpus(wanted)).await;
     change.check_jobs(site, &report).await?;
+    check_unread_edits(site, wanted).await?;
     if wanted.slurm.get(tres::KEY) != site.slurm.get(tres::KEY)
         && let Err(error) = site.tools().registered_clusters(TOOL_LIMIT).await
     {
@@ -107,4 +110,24 @@ async fn on_running_cluster(
         (change.held, Step::Node(NodeStep::Release)),
     ];
     Ok((change, steps.into_iter().filter(|(needed, _)| *needed).map(|(_, step)| step).collect()))
+}
+
+/// slurmctld reads the whole of slurm.conf, with any `Gres=` that someone else has edited since it last did.
+async fn check_unread_edits(site: &Site, wanted: &Site) -> Result<(), ControllerError> {
+    let listing =
+        site.tools().run(&["scontrol", "--all", "--details", "--oneliner", "show", "nodes"], TOOL_LIMIT).await;
+    let listing = listing.map_err(|error| Refused(format!("the nodes' jobs cannot be checked: {error}")))?;
+    let declared: BTreeMap<String, u32> =
+        gres::nodes(&wanted.slurm).into_iter().map(|node| (node.name, gres::gpu_count(node.gres))).collect();
+    for report in listing.lines().map(|line| NodeReport::new(line.to_owned())).filter(NodeReport::has_gpus_in_use) {
+        let (name, running) =
+            (report.get("NodeName").unwrap_or_default(), gres::gpu_count(report.get("Gres").unwrap_or_default()));
+        if let Some(count) = declared.get(name).filter(|&&count| count != running) {
+            return Err(Refused(format!(
+                "slurm.conf gives {name} {count} GPU(s), where slurmctld runs with {running}. Reading it would kill the jobs that \
+                 have them; undo that edit, or wait until they have ended"
+            )));
+        }
+    }
+    Ok(())
 }

@@ -39,7 +39,9 @@ fn repartitions(slurm: &str) {
     );
     lab.sh(&format!("slurmacct {A30}")).exits(4).says("would kill them");
     lab.sh(&format!("finish own; slurmacct {A30} --dry-run")).ok().says("+NodeName=n2 Name=gpu Type=a100");
-    assert_eq!(lab.out("files_digest"), before);
+    let edited = format!("sed -i s/a100:4/a100:3/ $ETC/slurm.conf; slurmacct {A30}");
+    lab.sh(&edited).exits(4).says("gives n2 3 GPU(s), where slurmctld runs with 4");
+    assert_eq!(lab.out("sed -i s/a100:3/a100:4/ $ETC/slurm.conf; files_digest"), before);
 
     lab.sh(&format!("slurmacct {A30}")).ok().says("slices are not fenced").says("TRESBillingWeights");
     assert!(lab.out("scontrol show node n1").contains("Gres=gpu:1g.6gb:3,gpu:4g.24gb:1\n"));
