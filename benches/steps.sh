@@ -12,7 +12,8 @@ folder=$(mktemp -d -p /var/tmp)
 lab() { tests/lab/lab "$1" "$folder/lab" "${@:2}"; }
 trap 'lab down; rm -rf "$folder"' EXIT
 ACCOUNTING=local lab up "$slurm" mariadb
-cp "${SLURMACCT:-${CARGO_TARGET_DIR:-target}/release/slurmacct}" /usr/bin/time tests/lab/prelude.sh "$folder/lab/work"
+cp "${SLURMACCT:-${CARGO_TARGET_DIR:-target}/release/slurmacct}" "$folder/lab/work/slurmacct"
+cp /usr/bin/time tests/lab/prelude.sh "$folder/lab/work"
 lab exec bash -c ". prelude.sh; many_steps $steps"
 
 for command in "sacct -P -j 1 -o jobid,jobname,nodelist,alloctres,start,end" "./slurmacct steps 1 --source sacct" \
