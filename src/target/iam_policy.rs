@@ -111,9 +111,10 @@ pub fn controller(scope: &Scope) -> Value {
 
 /// `deploy`, `status` and `destroy`, and all that CloudFormation does for them with the caller's credentials.
 pub fn deployer(scope: &Scope) -> Value {
+    // Here and below, a wildcard stands for several actions where a managed policy has no room to list them.
     let stack_actions =
-        "CreateChangeSet DeleteChangeSet DeleteStack DescribeChangeSet DescribeEvents DescribeStackEvents
-        DescribeStacks ExecuteChangeSet GetTemplate ListChangeSets ListStackResources TagResource UntagResource";
+        "CreateChangeSet DeleteChangeSet DeleteStack Describe* ExecuteChangeSet GetTemplate ListChangeSets
+        ListStackResources TagResource UntagResource";
     let stack = [
         allow(
             "Stack",
@@ -137,9 +138,8 @@ fn database(scope: &Scope) -> Vec<Value> {
         CreateDBSubnetGroup DeleteDBCluster DeleteDBClusterParameterGroup DeleteDBClusterSnapshot DeleteDBInstance
         DeleteDBSubnetGroup ListTagsForResource ModifyDBCluster ModifyDBClusterParameterGroup ModifyDBInstance
         ModifyDBSubnetGroup RebootDBInstance RemoveTagsFromResource ResetDBClusterParameterGroup RestoreDBClusterFromSnapshot";
-    let reads = "DescribeDBClusterParameterGroups DescribeDBClusterParameters DescribeDBClusterSnapshots DescribeDBClusters
-        DescribeDBEngineVersions DescribeDBInstances DescribeDBParameterGroups DescribeDBSnapshots DescribeDBSubnetGroups
-        DescribeEngineDefaultClusterParameters DescribeEvents DescribeGlobalClusters DescribeOrderableDBInstanceOptions";
+    let reads = "DescribeDB* DescribeEngineDefaultClusterParameters DescribeEvents DescribeGlobalClusters
+        DescribeOrderableDBInstanceOptions";
     let mut used = scope.arns("rds", &["og:default*", "pg:default*", "secgrp:default"]);
     used.extend(scope.snapshot.iter().map(|id| match id.starts_with("arn:") {
         true => id.clone(),
@@ -172,8 +172,7 @@ fn network(scope: &Scope) -> Vec<Value> {
     let reads = "DescribeAccountAttributes DescribeAvailabilityZones DescribeInstances DescribeInternetGateways
         DescribeNetworkAcls DescribeNetworkInterfaces DescribeSecurityGroups DescribeSubnets DescribeVpcAttribute
         DescribeVpcEndpoints DescribeVpcs";
-    let changes = "AuthorizeSecurityGroupEgress AuthorizeSecurityGroupIngress CreateTags DeleteSecurityGroup DeleteTags
-        DeleteVpcEndpoints ModifyVpcEndpoint RevokeSecurityGroupEgress RevokeSecurityGroupIngress";
+    let changes = "AuthorizeSecurityGroup* CreateTags DeleteSecurityGroup DeleteTags DeleteVpcEndpoints ModifyVpcEndpoint RevokeSecurityGroup*";
     let made = scope.arns("ec2", &["security-group/*", "vpc-endpoint/*"]);
     // A VPC that another account shares has that account in its ARN, and so have its subnets.
     let inputs = ["vpc/*", "subnet/*"].map(|resource| scope.arn_in("*", "ec2", resource));
@@ -187,7 +186,7 @@ fn network(scope: &Scope) -> Vec<Value> {
         tag_on_create,
         scope.made_by_stack(allow("OwnNetwork", "ec2", changes, made)),
         // These have no tag of ours. Each call also needs the permission above, on its group or endpoint.
-        allow("NewRules", "ec2", "AuthorizeSecurityGroupEgress AuthorizeSecurityGroupIngress", rules),
+        allow("NewRules", "ec2", "AuthorizeSecurityGroup*", rules),
         allow("EndpointSubnets", "ec2", "ModifyVpcEndpoint", [scope.arn_in("*", "ec2", "subnet/*")]),
         anywhere("EndpointDns", "route53", "AssociateVPCWithHostedZone"),
     ]

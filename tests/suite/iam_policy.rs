@@ -59,7 +59,11 @@ fn with_every_option_it_fits_a_managed_policy() {
     let flags =
         ["--region", "us-gov-west-1", "--account", "123456789012", "--db-identifier", "Mine", "--from-snapshot", "old"];
     let policy = deployer(&[&flags[..], &["--kms-key", key]].concat());
-    assert!(policy.to_string().len() <= 6144, "{}", policy.to_string().len());
+    let long = "a".repeat(63);
+    let longest = deployer(&[&flags[..4], &["--stack", &long, "--from-snapshot", &long, "--kms-key", key]].concat());
+    for size in [&policy, &longest].map(|policy| policy.to_string().len()) {
+        assert!(size <= 6144, "{size}");
+    }
     let rds = |name: &str| format!("arn:aws-us-gov:rds:us-gov-west-1:123456789012:{name}");
     assert!(allows_on(&policy, "kms:CreateGrant", Some(key)));
     assert!(allows_on(&policy, "rds:CreateDBCluster", Some(&rds("cluster:mine"))));
