@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use super::exit::Stop;
 use crate::billing::service::Service;
 use crate::change::journal::{self, Journal, JournalError, Lock};
+use crate::doctor::{self, Facts};
 use crate::host::machine::Machine;
 use crate::site::{Installation, Site, find_slurm_conf};
 use crate::slurm::version::Version;
@@ -111,6 +112,12 @@ pub fn require_slurm_conf(site: &Site) -> Result<()> {
         Some(unread) => bail!("failed to read {}: {}", unread.path.display(), unread.reason),
         None => Ok(()),
     }
+}
+
+/// For commands that edit slurm.conf: what we cannot read might hold the very key that they look for.
+pub fn require_sound_syntax(site: &Site) -> Result<()> {
+    let failures = doctor::failures(&Facts::of_files(site), |check| check == "conf.syntax");
+    failures.filter(|_| site.slurm.exists()).map_or(Ok(()), |failures| Err(Stop::Refused(failures).into()))
 }
 
 pub fn require_root() -> Result<()> {

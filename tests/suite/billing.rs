@@ -46,4 +46,7 @@ fn out_writes_the_unit_and_slurm_conf_without_the_plugin() {
     let command = "billing send --follow --endpoint \"https://billing.test/a%%20b\" --since 2026-06-01T00:00:00Z ";
     assert!(read("out/slurmacct-billing.service").contains(command));
     assert_eq!(read("slurm.conf"), conf);
+
+    std::fs::write(folder.path().join("slurm.conf"), format!("\u{feff}{conf}")).unwrap();
+    in_folder(&folder, "render billing --out out").run().exits(4).says("byte order mark");
 }

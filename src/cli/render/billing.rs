@@ -15,7 +15,7 @@ use crate::cli::billing::{self, origin};
 use crate::cli::changes::RenderArgs;
 use crate::cli::exit::Stop;
 use crate::cli::jobs::{SourceArgs, SourceKind, moment};
-use crate::cli::node::{NodeArgs, require_root};
+use crate::cli::node::{NodeArgs, require_root, require_sound_syntax};
 use crate::cli::operation::{self, WaitArgs, stop};
 use crate::controller;
 use crate::site::Site;
@@ -44,6 +44,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (templates, change) = (args.render.templates()?, args.render.change);
     if args.render.out.is_some() {
         let site = Site::for_reading(args.node.installation()?);
+        require_sound_syntax(&site)?;
         let mut service = service(&args, &site, None, service::has_plugin(&site.slurm))?;
         service.since.get_or_insert(Timestamp::now().as_second());
         for file in target::billing::files(&site, &service, &templates)? {
@@ -66,6 +67,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (args, journal) = (Args { node: node.clone(), ..args }, node.journal());
     let _lock = node.lock(change.dry_run)?;
     let Some(site) = args.wait.settle(&journal, site, change).await? else { return Ok(()) };
+    require_sound_syntax(&site)?;
     let replaces_plugin = controller::billing::uses_plugin(&site).await;
     let installed = Service::installed()?;
     let service = service(&args, &site, installed.clone(), replaces_plugin)?;

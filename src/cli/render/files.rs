@@ -13,7 +13,6 @@ use crate::cli::login;
 use crate::cli::node::{self, NodeArgs};
 use crate::database::address::is_host;
 use crate::database::authorities::{self, Authorities};
-use crate::doctor::{self, Facts};
 use crate::shell::quote;
 use crate::site::{Installation, Site};
 use crate::slurm::syntax;
@@ -99,10 +98,10 @@ async fn site(args: &FileArgs, usual_folder: &str) -> Result<Site> {
     let site = Site::elsewhere(installation, version);
     if found.is_some() {
         node::require_slurm_conf(&site)?;
-        // What we cannot read might hold a GPU type, or a key that we would then define twice.
-        let failures = doctor::failures(&Facts::of_files(&site), |check| check == "conf.syntax");
-        if let Some(failures) = failures.or_else(|| syntax::first_fault(&site.gres)) {
-            bail!(Stop::Refused(failures));
+        node::require_sound_syntax(&site)?;
+        // A GPU type on such a line would go untracked.
+        if let Some(fault) = syntax::first_fault(&site.gres) {
+            bail!(Stop::Refused(fault));
         }
     }
     let is_for_here = args.controller.as_deref().map_or(site.controller_rank().is_some(), |host| site.machine.is(host));
