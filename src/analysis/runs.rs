@@ -19,7 +19,8 @@ pub fn of_newest(found: &[Job], id: JobId) -> (Vec<Job>, usize) {
     for (place, run) in runs.iter().enumerate() {
         let is_another = run.family() != runs[first].family() || run.uid != runs[first].uid;
         // Tasks of an array can wait for days, and are recorded with the time at which the array was submitted.
-        if place > 0 && (is_another || run.submit > last_seen + REQUEUE_GAP) {
+        let is_later = |before: &Job| run.submit > last_seen + REQUEUE_GAP && before.state != State::REQUEUED;
+        if place > 0 && (is_another || is_later(runs[place - 1])) {
             first = place;
         }
         let seen = run.end.or(run.start).unwrap_or(run.submit);
@@ -83,6 +84,9 @@ mod tests {
         let found = [run(0, 50, 1), run(900_000, 990_000, 1), run(990_001, 990_500, 1)];
         assert_eq!(of_newest(&found, JobId::Whole(7)), (found[1..].to_vec(), 1));
         assert_eq!(of_newest(&[run(0, 50, 1), run(60, 70, 2)], JobId::Whole(7)).1, 1);
+        // A run that was requeued while suspended ends when its suspension began.
+        let requeued = Job { state: State::REQUEUED, ..found[0].clone() };
+        assert_eq!(of_newest(&[requeued, found[1].clone()], JobId::Whole(7)).1, 0);
         assert_eq!(of_newest(&found, JobId::Whole(8)), (vec![], 0));
         assert_eq!(states(&found).values().sum::<u64>(), 1);
     }

@@ -9,6 +9,7 @@ use ustr::Ustr;
 use super::database::DatabaseArgs;
 use super::exit::Stop;
 use super::login;
+use super::node::require_slurm_conf;
 use crate::database::authorities::Authorities;
 use crate::database::login::{Login, Tls};
 use crate::host::machine;
@@ -93,7 +94,11 @@ impl SourceArgs {
 
     /// With `all_by_default`, no `--cluster` means every cluster.
     pub async fn open_with_default(&self, installation: Option<Installation>, all_by_default: bool) -> Result<Records> {
+        let has_conf = installation.is_some();
         let site = Arc::new(Site::for_reading(installation));
+        if has_conf {
+            require_slurm_conf(&site)?;
+        }
         let mut source = match self.login(&site).await? {
             Some(login) => Source::database(login).await?,
             None => Source::sacct(site.clone()),

@@ -46,6 +46,7 @@ impl State {
     pub const TIMEOUT: Self = Self(6);
     pub const OUT_OF_MEMORY: Self = Self(11);
     pub const UNKNOWN: Self = Self(12);
+    pub const REQUEUED: Self = Self(18);
     pub const REVOKED: Self = Self(23);
 
     /// From the number in slurmdbd's tables.

@@ -28,7 +28,7 @@ impl Listing {
         rows.states.iter().for_each(|(state, count)| *self.seen.states.entry(*state).or_default() += count);
         self.seen.advice.extend(rows.advice);
         self.seen.advice.sort_by(|one, other| other.0.total_cmp(&one.0));
-        self.seen.advice.truncate(ADVISED);
+        self.seen.advice.truncate(ADVISED.min(self.limit));
         if self.layout.sort.is_none() {
             let count = rows.ends.len().min(self.limit - self.printed.unwrap_or(0));
             return self.print(&rows.bytes[..count.checked_sub(1).map_or(0, |last| rows.ends[last].0)], count);

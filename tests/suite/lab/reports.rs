@@ -165,6 +165,7 @@ fn the_source_is_chosen_safely_and_a_partial_view_is_pointed_out() {
     as_ada("slurmacct seff 1 --source database").exits(1).says("slurmdbd.conf");
     as_ada("slurmacct usage --since 1h").ok().says("vision").says("root").never_says("warning");
     lab.sh("slurmacct seff 1 999").exits(1).says("Job ID: 1\n").says("job 999 was not found");
+    lab.sh("slurmacct usage --slurm-conf /nowhere").exits(1).says("failed to read /nowhere");
     for source in ["sacct", "database"] {
         lab.sh(&format!("slurmacct usage -M nowhere --source {source}")).exits(1).says("no cluster named nowhere");
     }
@@ -192,7 +193,8 @@ fn the_source_is_chosen_safely_and_a_partial_view_is_pointed_out() {
     lab.sql("CREATE USER reader IDENTIFIED BY 'Lab0nlyPassw0rd'; GRANT SELECT ON slurm_acct_db.* TO reader");
     let remote = |flags: &str| {
         lab.sh(&format!(
-            "slurmacct seff 77 --slurm-conf /nowhere --db-user reader --db-password-file password --db-ca ca.pem {flags}"
+            "mv $ETC/slurm.conf /lab; trap 'mv /lab/slurm.conf $ETC' EXIT
+            slurmacct seff 77 --db-user reader --db-password-file password --db-ca ca.pem {flags}"
         ))
     };
     remote(&format!("--reader --db-host {}", reader.replace("-ro-", "-"))).ok().says("Job ID: 77");
