@@ -7,22 +7,26 @@ use crate::support::lab::Lab;
 /// Every id that is asked for later is kept in /lab/ids.
 const JOBS: &str = r#"
 submit() { local name=$1; shift; eval "$name=$(sbatch --parsable -J "$name" "$@")"; echo "$name=${!name}" >>ids; }
-submit gpu -n2 --gres=gpu:a100:2 --mem=2G -t 60 --wrap 'srun true'
-submit mig --gres=gpu:1g.10gb:1 --wrap true
-submit array -a 0-3 -t 5 --wrap 'exit $((SLURM_ARRAY_TASK_ID == 2))'
-submit het -n1 : -n2 --wrap 'srun true : true'
-submit failed --wrap 'exit 3'
+# Slurm 22.05 can mix up the records of a job that changes before its start is stored.
+hold='until [ -e /lab/go ]; do sleep 0.2; done'
+submit gpu -n2 --gres=gpu:a100:2 --mem=2G -t 60 --wrap "$hold; srun true"
+submit mig --gres=gpu:1g.10gb:1 --wrap "$hold"
+submit array -a 0-3 -t 5 --wrap "$hold"'; exit $((SLURM_ARRAY_TASK_ID == 2))'
+submit het -n1 : -n2 --wrap "$hold; srun true : true"
+submit failed --wrap "$hold; exit 3"
 submit held -H -a 1-29:2 --wrap true
-submit cancelled -w n1 -c8 --dependency=singleton --begin=now+1hour --wrap true; scancel $cancelled
-submit odd -J $'=a|b\x1f\n1|2|3\n<b>\e[2J,é日本 ' --wrap true
+submit cancelled --begin=now+1hour --wrap true; scancel $cancelled
+submit odd -J $'=a|b\x1f\n1|2|3\n<b>\e[2J,é日本 ' --wrap "$hold"
 submit requeued --wrap '[ -n "$SLURM_RESTART_COUNT" ] || sleep 600'
 submit paused --wrap 'until [ -e /lab/finish-paused ]; do sleep 0.1; done'
 submit running -a 1-4%1 --wrap 'sleep 600'
-for name in requeued paused running; do eventually "squeue -h -t R -n $name | grep ."; done
+eventually "sacct -nXP -S now-1hour -o state | grep -c RUNNING | grep -x 13"
+touch go
 scontrol suspend $paused; sleep 2; scontrol resume $paused; finish paused
-scontrol requeue $requeued
+# A run that starts in the second in which the last one ended is refused by slurmd.
+scontrol requeue $requeued; eventually "squeue -h -t PD -n requeued | grep ."; sleep 2
 eventually "scontrol update job=$requeued starttime=now; ! squeue -h -n requeued | grep ."
-eventually "[ \$(sacct -nXP -D -j $gpu,$mig,$array,$het,$odd,$requeued,$paused -o state | grep -c COMPLETED) = 10 ]"
+eventually "sacct -nXP -S now-1hour -o state | grep -cE 'COMPLETED|FAILED' | grep -x 12" || { sacct -XD >&2; exit 1; }
 eventually "sacct -nXP -j $held,$running | grep -c PENDING | grep 2"
 "#;
 
