@@ -18,6 +18,8 @@ pub fn fault(line: &Line) -> Option<Fault> {
         ("UTF-16, or not text", "save the file as UTF-8")
     } else if line.number == 1 && raw.windows(2).any(|pair| pair[0] == b'\r' && pair[1].is_ascii_graphic()) {
         ("carriage returns alone, which Slurm does not take as line ends", "save the file with Unix line ends")
+    } else if line.sets("NodeName") && line.pairs()[1..].iter().any(|pair| pair.is("NodeName")) {
+        ("NodeName twice, as when two lines have run together", "give each NodeName a line of its own")
     } else if !is_invalid {
         return None;
     } else if line.starts_with_key("Include") {
@@ -56,6 +58,7 @@ mod tests {
             (b"# notes\rA=1\r", Some("carriage returns")),
             (b"A=1\n  include b.conf\n", Some("Include")),
             ("A\u{a0}= 1\n".as_bytes(), Some("ASCII")),
+            (b"NodeName=n[1-2] CPUs=2 nodename=n3\n", Some("twice")),
             ("A 1 # é\n".as_bytes(), Some("not Key=Value")),
         ] {
             let why = Document::parse(bytes).lines.iter().find_map(fault).map(|fault| fault.why);
