@@ -15,13 +15,18 @@ work=$folder/lab/work
 lab() { tests/lab/lab "$1" "$folder/lab" "${@:2}"; }
 trap 'lab down; rm -rf "$folder"' EXIT
 ACCOUNTING=local POOL=1G lab up "$slurm" mysql-8.0
-cp "${SLURMACCT:-${CARGO_TARGET_DIR:-target}/release/slurmacct}" /usr/bin/time tests/lab/{prelude,billing}.sh "$work"
+cp "${SLURMACCT:-${CARGO_TARGET_DIR:-target}/release/slurmacct}" "$work/slurmacct"
+cp /usr/bin/time tests/lab/{prelude,billing}.sh "$work"
 benches/history.py "$folder/lab" lab "$jobs" --year 2025 >/dev/null
 lab net tests/lab/receiver.py "$work" >/dev/null 2>&1 &
 
 inside() { lab exec bash -c ". prelude.sh; . billing.sh; $1"; }
-measure() { # LABEL RECORDS COMMAND
-  inside "./time -o measured -f '%e %M' $3" 2>"$folder/log" || { cat "$folder/log" >&2; exit 1; }
+measure() { # LABEL RECORDS COMMAND [RUNS]: the median
+  : >"$work/runs"
+  for _ in $(seq "${4:-7}"); do
+    inside "./time -ao runs -f '%e %M' $3" 2>"$folder/log" || { cat "$folder/log" >&2; exit 1; }
+  done
+  sort -n "$work/runs" | sed -n "$(((${4:-7} + 1) / 2))p" >"$work/measured"
   report "$1" "$2"
 }
 report() { # LABEL RECORDS
@@ -32,7 +37,7 @@ export="./slurmacct billing export --since 2025"
 inside "$export >records"
 records=$(wc -l <"$work/records")
 echo "$records records"
-measure "mariadb --quick" "$records" "mariadb --quick slurm_acct_db >/dev/null -e 'select id_job, time_submit, id_user,
+measure "mariadb --quick" "$records" "mariadb --quick slurm_acct_db >/dev/null -e 'select id_job, time_submit, timelimit, id_user,
   \`partition\`, state, tres_alloc, time_start, time_end, id_qos from lab_job_table where time_start > 0 and time_end > 0'"
 measure "billing export" "$records" "$export >/dev/null"
 measure "billing export --format csv" "$records" "$export --format csv >/dev/null"
@@ -42,7 +47,7 @@ report "one request at a time" 2000
 : >"$work/received"
 while sleep 1; do du -sb "$work/state" 2>/dev/null || true; done >"$folder/sizes" &
 watcher=$!
-measure "billing send" "$records" "./slurmacct billing send --endpoint \$ENDPOINT --since 2025 --state-dir state"
+measure "billing send" "$records" "./slurmacct billing send --endpoint \$ENDPOINT --since 2025 --state-dir state" 1
 kill "$watcher"
 [ "$(wc -l <"$work/received")" = "$records" ] || { echo "the receiver did not get each record once" >&2; exit 1; }
 du -sb "$work/state" | cat "$folder/sizes" - |

@@ -48,7 +48,7 @@ pub struct Sealed {
 impl Layout {
     /// What its records need of a job.
     pub fn fields(self) -> Fields {
-        let common = Fields::ID | Fields::USER | Fields::PARTITION | Fields::QOS | Fields::STATE;
+        let common = Fields::ID | Fields::UID | Fields::PARTITION | Fields::QOS | Fields::STATE;
         if self == Self::V1 { common } else { common | Fields::ACCOUNT | Fields::PRIORITY }
     }
 }
@@ -73,36 +73,38 @@ impl<'a> Record<'a> {
         (self.end - self.start).max(0)
     }
 
-    /// Compact JSON, on one line.
+    /// Compact JSON, on one line, with the keys in the plugin's order.
     pub fn write(&self, layout: Layout, out: &mut Vec<u8>) {
-        let Self { job, start, end, cost, .. } = *self;
-        let resources = &job.resources;
-        let (v1, v2) = (layout == Layout::V1, layout == Layout::V2);
-        let factor =
-            if self.factor.fract() == 0.0 { Number::Whole(self.factor as u64) } else { Number::Part(self.factor) };
-        let wire = Wire {
-            job_id: job.id,
-            user_id: job.uid,
-            account: v2.then(|| job.account.as_str()),
-            cluster: &job.cluster,
-            partition: &job.partition,
-            state: job.state.name(),
-            allocated_ressources: Allocated { cpu: resources.cpus, mem: resources.memory_mib, gpu: resources.gpus },
-            time_start: v1.then_some(start),
-            job_duration: v1.then(|| self.duration()),
-            allocated_billing_factor: v2.then_some(resources.billing),
-            start_time: v2.then_some(start),
-            end_time: v2.then_some(end),
-            billed_time: v2.then(|| self.duration()),
-            cost_tier: if v1 {
-                Tier::V1 { name: &job.qos, facotr: factor }
-            } else {
-                Tier::V2 { name: &job.qos, factor }
-            },
-            total_cost: cost,
-            priority: v2.then_some(job.priority),
-        };
-        serde_json::to_writer(out, &wire).expect("numbers and strings can be written to memory");
+        let Self { job, start, end, factor, cost } = *self;
+        let is_v2 = layout == Layout::V2;
+        let mut json = Json(out);
+        json.number(r#"{"job_id":"#, job.id).number(r#","user_id":"#, job.uid);
+        if is_v2 {
+            json.value(r#","account":"#, job.account.as_str());
+        }
+        json.value(r#","cluster":"#, job.cluster.as_str())
+            .value(r#","partition":"#, job.partition.as_str())
+            .value(r#","state":"#, job.state.name())
+            .number(r#","allocated_ressources":{"cpu":"#, job.resources.cpus)
+            .number(r#","mem":"#, job.resources.memory_mib)
+            .number(r#","gpu":"#, job.resources.gpus);
+        if is_v2 {
+            json.number(r#"},"allocated_billing_factor":"#, job.resources.billing)
+                .number(r#","start_time":"#, start)
+                .number(r#","end_time":"#, end)
+                .number(r#","billed_time":"#, self.duration());
+        } else {
+            json.number(r#"},"time_start":"#, start).number(r#","job_duration":"#, self.duration());
+        }
+        json.value(r#","cost_tier":{"name":"#, job.qos.as_str());
+        let key = if is_v2 { r#","factor":"# } else { r#","facotr":"# };
+        // The plugin writes `1`, and a receiver that reads an integer would refuse `1.0`.
+        let json = if factor.fract() == 0.0 { json.number(key, factor as u64) } else { json.value(key, factor) };
+        json.number(r#"},"total_cost":"#, cost);
+        if is_v2 {
+            json.number(r#","priority":"#, job.priority);
+        }
+        out.push(b'}');
     }
 
     pub fn seal(&self, layout: Layout) -> Sealed {
@@ -123,55 +125,22 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The keys of both layouts, in the plugin's order.
-#[derive(Serialize)]
-struct Wire<'a> {
-    job_id: u32,
-    user_id: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    account: Option<&'a str>,
-    cluster: &'a str,
-    partition: &'a str,
-    state: &'a str,
-    allocated_ressources: Allocated,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    time_start: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    job_duration: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    allocated_billing_factor: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    start_time: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    end_time: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    billed_time: Option<i64>,
-    cost_tier: Tier<'a>,
-    total_cost: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    priority: Option<u32>,
-}
+/// Appends values, each after the fixed text that leads up to it. A derived serializer would escape every key anew
+/// for every record, which shows in an export of a million.
+struct Json<'a>(&'a mut Vec<u8>);
 
-#[derive(Serialize)]
-struct Allocated {
-    cpu: u32,
-    mem: u64,
-    gpu: u32,
-}
+impl Json<'_> {
+    fn number(&mut self, lead: &str, number: impl itoa::Integer) -> &mut Self {
+        self.0.extend(lead.as_bytes());
+        self.0.extend(itoa::Buffer::new().format(number).as_bytes());
+        self
+    }
 
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Tier<'a> {
-    V1 { name: &'a str, facotr: Number },
-    V2 { name: &'a str, factor: Number },
-}
-
-/// The plugin writes `1`, and a receiver that reads an integer would refuse `1.0`.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Number {
-    Whole(u64),
-    Part(f64),
+    fn value(&mut self, lead: &str, value: impl Serialize) -> &mut Self {
+        self.0.extend(lead.as_bytes());
+        serde_json::to_writer(&mut *self.0, &value).expect("a name or a number can be written to memory");
+        self
+    }
 }
 
 #[cfg(test)]

@@ -30,6 +30,8 @@ bitflags::bitflags! {
         const USED = 1 << 10;
         /// The steps themselves, the largest task, the group and the exit code.
         const DETAIL = 1 << 11;
+        /// The uid without the name.
+        const UID = 1 << 12;
     }
 }
 

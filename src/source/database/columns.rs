@@ -73,7 +73,7 @@ pub fn select(fields: Fields, with_requests: bool) -> String {
         (wanted(Fields::ID), "id_job, time_submit, timelimit"),
         (wanted(Fields::PART), "id_array_job, id_array_task, array_task_str, het_job_id, het_job_offset"),
         (wanted(Fields::USER | Fields::ACCOUNT), "id_assoc"),
-        (wanted(Fields::USER), "id_user"),
+        (wanted(Fields::USER | Fields::UID), "id_user"),
         (wanted(Fields::ACCOUNT), "IF(id_assoc = 0, account, NULL)"),
         (wanted(Fields::PARTITION), "`partition`"),
         (wanted(Fields::QOS), "id_qos"),
@@ -106,7 +106,7 @@ pub fn read(row: &Row, fields: Fields, with_requests: bool, names: &Names, now: 
     if wanted(Fields::USER | Fields::ACCOUNT) {
         links.association = cells.number();
     }
-    if wanted(Fields::USER) {
+    if wanted(Fields::USER | Fields::UID) {
         job.uid = cells.number() as u32;
     }
     if wanted(Fields::ACCOUNT) {

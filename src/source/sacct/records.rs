@@ -14,6 +14,10 @@ use crate::slurm::state::State;
 use crate::slurm::units::parse_duration;
 use crate::source::{Fields, SourceError};
 
+fn is_read(fields: Fields, needs: Fields) -> bool {
+    needs.is_empty() || fields.intersects(needs)
+}
+
 macro_rules! record {
     ($($field:ident $name:literal $needs:expr,)*) => {
         /// One line of sacct's. A field that was not asked for is empty.
@@ -24,11 +28,11 @@ macro_rules! record {
 
         impl<'a> Record<'a> {
             fn names(fields: Fields) -> Vec<&'static str> {
-                [$(($name, $needs)),*].into_iter().filter(|(_, needs)| fields.contains(*needs)).map(|it| it.0).collect()
+                [$(($name, $needs)),*].into_iter().filter(|(_, needs)| is_read(fields, *needs)).map(|it| it.0).collect()
             }
 
             fn take(fields: Fields, values: &mut impl Iterator<Item = &'a str>) -> Option<Self> {
-                Some(Self { $($field: if fields.contains($needs) { values.next()? } else { "" },)* })
+                Some(Self { $($field: if is_read(fields, $needs) { values.next()? } else { "" },)* })
             }
         }
     };
@@ -46,7 +50,7 @@ record! {
     allocated "AllocTRES" Fields::empty(),
     requested "ReqTRES" Fields::PART,
     id "JobID" Fields::PART,
-    uid "UID" Fields::USER,
+    uid "UID" Fields::USER | Fields::UID,
     user "User" Fields::USER,
     account "Account" Fields::ACCOUNT,
     partition "Partition" Fields::PARTITION,

@@ -17,6 +17,7 @@ fn each_answer_is_handled_as_promised() {
     sets_aside(&lab);
     guards_the_token(&lab);
     bounds_the_load(&lab);
+    outlasts_an_outage(&lab);
 }
 
 fn starts_from_now(lab: &BillingLab) {
@@ -114,6 +115,17 @@ fn guards_the_token(lab: &BillingLab) {
     lab.sh("http_proxy=http://127.0.0.1:1 send --token-file token").ok();
     let tokens: Vec<_> = lab.take().into_iter().map(|request| request.headers["authorization"].clone()).collect();
     assert_eq!(tokens, vec![format!("Bearer {TOKEN}"); 4]);
+}
+
+fn outlasts_an_outage(lab: &BillingLab) {
+    lab.answers(&json!({"*": ["503"]}));
+    lab.out("ended 2000 2099 $((NOW - 60)); follow");
+    let during = lab.expect(6);
+    assert!(during[5].time - during[0].time >= 0.25 + 0.5 + 1.0, "{during:?}");
+    lab.answers(&json!({}));
+    lab.out("eventually 'slurmacct billing status | grep \"Waiting  *0\"'; end_sender TERM");
+    assert_eq!(bodies(&lab.take()).len(), 100);
+    assert_eq!(lab.out("grep -c 'answered 503' said"), "1");
 }
 
 fn bounds_the_load(lab: &BillingLab) {
