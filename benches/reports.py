@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LAB = str(ROOT / "tests/lab/lab")
 # A command is run again until it has had this long, so that short ones get many runs.
 SECONDS_EACH = 3
-JOB = "time_start, time_end, time_suspended, tres_alloc, account, id_qos"
+JOB = "time_start, time_end, tres_alloc, job_db_inx, id_assoc, id_qos, time_suspended"
 NAMED_JOB = """j.time_start, j.time_end, j.time_suspended, j.tres_alloc, account, id_job, time_submit, j.timelimit,
     id_array_job, id_array_task, array_task_str, het_job_id, het_job_offset, id_assoc, id_user, `partition`, j.state,
     job_name"""
@@ -40,7 +40,7 @@ class Bench:
         # The lab has no Python, so reportseff runs outside and calls in. "small" has no controller to ask.
         for tool, arguments in (("sacct", '"$@"'), ("scontrol", "show partition")):
             script = self.peers / "bin" / tool
-            script.write_text(f'#!/bin/sh\nexec {shlex.join(self.enter)} /opt/slurm/bin/{tool} {arguments}\n')
+            script.write_text(f"#!/bin/sh\nexec {shlex.join(self.enter)} /opt/slurm/bin/{tool} {arguments}\n")
             script.chmod(0o755)
         password = (lab / "work/password").read_text().strip()
         self.environment = {"PATH": f"{self.peers}/bin:/opt/slurm/bin:/usr/bin", "MYSQL_PWD": password, "TZ": "UTC"}
@@ -90,8 +90,8 @@ class Bench:
         year, listed = "--since 2026 --until 2027", "-S 2026-01-01 -E 2027-01-01"
         fields = "JobIDRaw,Account,QOS,Start,End,Suspended,AllocTRES"
         self.compare("A year's usage", f"sacct -a -X -P {listed} -o {fields}", f"usage {year}")
-        for title, columns, keys in (("", JOB, "account"), (" by more keys", f"{JOB}, id_assoc, id_user", "day,user")):
-            stream = f"mariadb --quick -e 'SELECT {columns} FROM lab_job_table'"
+        for title, columns, keys in (("", "account", "account"), (" by more keys", "id_user", "day,user")):
+            stream = f"mariadb --quick -e 'SELECT {JOB}, {columns} FROM lab_job_table'"
             self.compare(f"A year's usage{title}, beside its columns", stream, f"usage {year} --by {keys}")
         join = f"SELECT {NAMED_JOB}, {STEP} FROM lab_job_table j LEFT JOIN lab_step_table s USING (job_db_inx)"
         formats = [f"seff {year} --format {kind}" for kind in ("text", "csv", "json")]
