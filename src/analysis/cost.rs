@@ -1,8 +1,9 @@
 //! What a run costs.
 
-use ustr::{Ustr, UstrMap};
+use foldhash::HashMap;
 
 use crate::slurm::job::Job;
+use crate::slurm::name::Name;
 
 /// A QOS's usage factor in millionths, which is as exactly as sacctmgr shows it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,16 +25,16 @@ impl Factor {
 
 /// Today's usage factors, by QOS.
 #[derive(Clone, Default)]
-pub struct Factors(UstrMap<Factor>);
+pub struct Factors(HashMap<Name, Factor>);
 
-impl FromIterator<(Ustr, f64)> for Factors {
-    fn from_iter<I: IntoIterator<Item = (Ustr, f64)>>(factors: I) -> Self {
+impl FromIterator<(Name, f64)> for Factors {
+    fn from_iter<I: IntoIterator<Item = (Name, f64)>>(factors: I) -> Self {
         Self(factors.into_iter().map(|(qos, factor)| (qos, Factor::new(factor))).collect())
     }
 }
 
 impl Factors {
-    pub fn of(&self, qos: Ustr) -> Factor {
+    pub fn of(&self, qos: Name) -> Factor {
         self.0.get(&qos).copied().unwrap_or(Factor(MILLION))
     }
 

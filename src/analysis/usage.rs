@@ -4,10 +4,10 @@ use std::ops::AddAssign;
 
 use foldhash::HashMap;
 use jiff::tz::TimeZone;
-use ustr::Ustr;
 
 use super::cost::Factors;
 use crate::slurm::job::Job;
+use crate::slurm::name::Name;
 use crate::window::{self, Period, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -55,10 +55,10 @@ impl AddAssign for Totals {
 
 /// Totals by the values of a grouping's keys. An empty value is "none".
 #[derive(Default)]
-pub struct Usage(HashMap<Box<[Ustr]>, Totals>);
+pub struct Usage(HashMap<Box<[Name]>, Totals>);
 
 impl Usage {
-    fn add(&mut self, values: &[Ustr], totals: Totals) {
+    fn add(&mut self, values: &[Name], totals: Totals) {
         match self.0.get_mut(values) {
             Some(sum) => *sum += totals,
             None if totals == Totals::default() => {}
@@ -77,7 +77,7 @@ impl Usage {
     }
 
     /// In the order of their values.
-    pub fn rows(&self) -> Vec<(&[Ustr], Totals)> {
+    pub fn rows(&self) -> Vec<(&[Name], Totals)> {
         let mut rows: Vec<_> = self.0.iter().map(|(values, totals)| (&**values, *totals)).collect();
         rows.sort_unstable_by_key(|(values, _)| *values);
         rows
@@ -86,8 +86,8 @@ impl Usage {
 
 pub struct Stretch {
     pub window: Window,
-    pub day: Ustr,
-    pub month: Ustr,
+    pub day: Name,
+    pub month: Name,
 }
 
 pub struct Grouping {
@@ -119,7 +119,7 @@ impl Grouping {
     }
 
     pub fn fold(&self, jobs: &[Job], factors: &Factors) -> Usage {
-        let (mut usage, none, untyped) = (Usage::default(), Ustr::default(), Ustr::from(UNTYPED));
+        let (mut usage, none, untyped) = (Usage::default(), Name::default(), Name::from(UNTYPED));
         let mut values = vec![none; self.keys.len()];
         let type_place = self.keys.iter().position(|key| *key == Key::GpuType);
         for job in jobs {

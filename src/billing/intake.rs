@@ -10,7 +10,6 @@ use std::time::{Duration, Instant, SystemTime};
 use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::sleep;
-use ustr::Ustr;
 
 use super::log::Log;
 use super::origin::{IntakeError, Origin, within};
@@ -18,6 +17,7 @@ use super::outbox::{CAPACITY, Outbox, OutboxError, Queued};
 use super::record::{Layout, Record};
 use crate::analysis::cost::Factors;
 use crate::slurm::job::Job;
+use crate::slurm::name::Name;
 use crate::source::tally::{Balance, SLOT, Tally};
 use crate::source::{Filter, Query, Scope, Source};
 use crate::window::Window;
@@ -76,7 +76,7 @@ struct Read {
 
 struct Link {
     source: Source,
-    cluster: Ustr,
+    cluster: Name,
     opened: Instant,
     revision: Option<SystemTime>,
     balance: Option<Balance>,

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use ustr::Ustr;
-
 use super::outbox::OutboxError;
+use crate::slurm::name::Name;
 use crate::source::{Source, SourceError};
 
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +26,7 @@ impl From<SourceError> for IntakeError {
 
 /// The way to one cluster's records.
 pub trait Origin {
-    fn open(&self) -> impl Future<Output = Result<(Source, Ustr), IntakeError>>;
+    fn open(&self) -> impl Future<Output = Result<(Source, Name), IntakeError>>;
     /// Differs when the records may have moved. The old database would go on answering, with nothing new.
     fn revision(&self) -> Option<SystemTime>;
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use jiff::ZonedDateTime;
-use ustr::Ustr;
 
 use super::database::DatabaseArgs;
 use super::exit::Stop;
@@ -15,6 +14,7 @@ use crate::database::login::{Login, Tls};
 use crate::host::machine;
 use crate::site::{Installation, Site};
 use crate::slurm::job_id::JobId;
+use crate::slurm::name::Name;
 use crate::slurm::state::State;
 use crate::source::{Filter, Source, View};
 use crate::stack::region;
@@ -58,7 +58,7 @@ pub struct SourceArgs {
 
 pub struct Records {
     pub source: Source,
-    pub clusters: Vec<Ustr>,
+    pub clusters: Vec<Name>,
     pub site: Arc<Site>,
 }
 
@@ -168,10 +168,10 @@ impl SourceArgs {
         Ok(login)
     }
 
-    async fn clusters(&self, source: &mut Source, site: &Site, all_by_default: bool) -> Result<Vec<Ustr>> {
-        let mut named: Vec<Ustr> = self.cluster.iter().map(|name| name.trim().to_lowercase().into()).collect();
+    async fn clusters(&self, source: &mut Source, site: &Site, all_by_default: bool) -> Result<Vec<Name>> {
+        let mut named: Vec<Name> = self.cluster.iter().map(|name| name.trim().to_lowercase().into()).collect();
         let wants_all = named.contains(&"all".into()) || (named.is_empty() && all_by_default);
-        let here = Ustr::from(&site.cluster());
+        let here = Name::from(site.cluster());
         if matches!(source, Source::Sacct(_)) && !wants_all && named.iter().all(|name| *name == here) {
             return Ok(vec![here]);
         }
@@ -182,7 +182,7 @@ impl SourceArgs {
         named.extend(named.is_empty().then_some(here));
         named.sort_unstable();
         named.dedup();
-        let choices = known.iter().map(Ustr::as_str).collect::<Vec<_>>().join(", ");
+        let choices = known.iter().map(Name::as_str).collect::<Vec<_>>().join(", ");
         match named.iter().find(|name| !known.contains(name)) {
             None => Ok(named),
             Some(_) if known.is_empty() => bail!("the records hold no cluster yet; `slurmacct doctor` says why"),

@@ -3,16 +3,15 @@
 use std::fmt;
 use std::ops::Range;
 
-use ustr::Ustr;
-
 use super::job_id::{JobId, Tasks};
+use super::name::Name;
 use super::resources::{Resources, Used};
 use super::state::State;
 
 /// Identified by its cluster, raw id and submit time. A field that a query did not ask for holds its default.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
-    pub cluster: Ustr,
+    pub cluster: Name,
     pub id: u32,
     pub submit: i64,
     pub part: Part,
@@ -26,10 +25,10 @@ pub struct Job {
     pub name: String,
     pub uid: u32,
     pub gid: u32,
-    pub user: Ustr,
-    pub account: Ustr,
-    pub partition: Ustr,
-    pub qos: Ustr,
+    pub user: Name,
+    pub account: Name,
+    pub partition: Name,
+    pub qos: Name,
     pub state: State,
     pub exit_code: u8,
     pub priority: u32,

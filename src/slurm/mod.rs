@@ -7,6 +7,7 @@ pub mod hostlist;
 pub mod job;
 pub mod job_id;
 pub mod keys;
+pub mod name;
 pub mod node_report;
 pub mod reports;
 pub mod resources;

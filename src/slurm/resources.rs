@@ -1,8 +1,8 @@
 //! What a job or a step was given, and what its steps used.
 
 use smallvec::SmallVec;
-use ustr::Ustr;
 
+use super::name::Name;
 use super::tres::GPU;
 
 /// The trackable resources that reports read.
@@ -13,7 +13,7 @@ pub enum Tres {
     Node,
     Billing,
     Gpu,
-    GpuOfType(Ustr),
+    GpuOfType(Name),
     GpuMemory,
     GpuUtilization,
 }
@@ -46,7 +46,7 @@ pub struct Resources {
     pub memory_mib: u64,
     pub billing: u64,
     /// The same GPUs as `gpus`, as far as their types are tracked. By name.
-    pub gpu_types: SmallVec<[(Ustr, u32); 1]>,
+    pub gpu_types: SmallVec<[(Name, u32); 1]>,
 }
 
 impl Resources {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use tokio::sync::{Mutex, mpsc, oneshot};
-use ustr::Ustr;
 
 use super::SourceError;
 use super::query::{EARLIEST, Fields, Query, Slice};
 use crate::slurm::job::Job;
+use crate::slurm::name::Name;
 
 /// One thread's way to the records.
 pub(super) trait Reader: Sized + 'static {
@@ -22,7 +22,7 @@ pub(super) trait Reader: Sized + 'static {
     /// Chooses the slice that begins at `start`.
     async fn cut(
         &mut self,
-        cluster: Ustr,
+        cluster: Name,
         start: i64,
         progress: &mut Self::Progress,
         query: &Query,
@@ -30,7 +30,7 @@ pub(super) trait Reader: Sized + 'static {
     /// Fills `jobs` with the slice's runs that the query admits.
     async fn fetch(
         &mut self,
-        cluster: Ustr,
+        cluster: Name,
         slice: (Slice, Self::Hint),
         query: &Query,
         jobs: &mut Vec<Job>,
@@ -60,7 +60,7 @@ impl<T> Batches<T> {
 
 struct Plan<P> {
     /// Those still to be read, the next one last.
-    clusters: Vec<Ustr>,
+    clusters: Vec<Name>,
     start: i64,
     progress: P,
     threads: usize,
@@ -77,7 +77,7 @@ struct Work<R: Reader, T, F> {
 
 pub(super) fn start<R: Reader, T: Send + 'static>(
     origin: R::Origin,
-    clusters: &[Ustr],
+    clusters: &[Name],
     mut query: Query,
     map: impl Fn(&[Job]) -> T + Send + Sync + 'static,
 ) -> Batches<T> {

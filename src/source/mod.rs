@@ -10,12 +10,12 @@ use std::sync::Arc;
 pub use batches::Batches;
 pub use database::tally;
 pub use query::{Fields, Filter, Query, Scope};
-use ustr::Ustr;
 
 use crate::database::login::{DatabaseError, Login};
 use crate::site::{Site, ToolError};
 use crate::slurm::job::Job;
 use crate::slurm::job_id::JobId;
+use crate::slurm::name::Name;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SourceError {
@@ -52,7 +52,7 @@ impl Source {
     }
 
     /// Every cluster that has records, by name.
-    pub async fn clusters(&mut self) -> Result<Vec<Ustr>, SourceError> {
+    pub async fn clusters(&mut self) -> Result<Vec<Name>, SourceError> {
         let mut clusters = match self {
             Self::Sacct(sacct) => sacct.clusters().await?,
             Self::Database(database) => database.clusters().await?,
@@ -62,7 +62,7 @@ impl Source {
     }
 
     /// Each QOS with today's usage factor.
-    pub async fn usage_factors(&mut self) -> Result<Vec<(Ustr, f64)>, SourceError> {
+    pub async fn usage_factors(&mut self) -> Result<Vec<(Name, f64)>, SourceError> {
         match self {
             Self::Sacct(sacct) => sacct.usage_factors().await,
             Self::Database(database) => database.usage_factors().await,
@@ -81,7 +81,7 @@ impl Source {
     /// Every run that answers to one of the ids, of whatever age, by submit time.
     pub async fn find(
         &mut self,
-        cluster: Ustr,
+        cluster: Name,
         ids: &[JobId],
         fields: Fields,
         now: i64,
@@ -100,7 +100,7 @@ impl Source {
     /// thread of its own. With `Fields::ID`, runs come in the order of their ends, and those that have not ended last.
     pub fn read<T: Send + 'static>(
         &self,
-        clusters: &[Ustr],
+        clusters: &[Name],
         query: Query,
         map: impl Fn(&[Job]) -> T + Send + Sync + 'static,
     ) -> Batches<T> {

@@ -1,8 +1,7 @@
 //! Which runs to read, and how much of each.
 
-use ustr::Ustr;
-
 use crate::slurm::job::Job;
+use crate::slurm::name::Name;
 use crate::slurm::state::State;
 use crate::window::Window;
 
@@ -28,8 +27,10 @@ bitflags::bitflags! {
         const SUSPENDED = 1 << 9;
         /// What the steps used.
         const USED = 1 << 10;
-        /// The steps themselves, the largest task, the group and the exit code.
+        /// The group, the exit code and, with `USED`, the largest task.
         const DETAIL = 1 << 11;
+        /// With `USED`, the steps themselves.
+        const STEPS = 1 << 12;
         /// The uid without the name.
         const UID = 1 << 12;
     }
@@ -49,9 +50,9 @@ pub enum Scope {
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     /// Names or uids.
-    pub users: Vec<Ustr>,
-    pub accounts: Vec<Ustr>,
-    pub partitions: Vec<Ustr>,
+    pub users: Vec<Name>,
+    pub accounts: Vec<Name>,
+    pub partitions: Vec<Name>,
     pub states: Vec<State>,
 }
 
@@ -70,7 +71,7 @@ impl Filter {
     }
 
     pub fn admits(&self, job: &Job) -> bool {
-        let lists = |names: &[Ustr], name: Ustr| {
+        let lists = |names: &[Name], name: Name| {
             names.is_empty() || names.iter().any(|listed| listed.eq_ignore_ascii_case(&name))
         };
         (lists(&self.users, job.user) || self.users.iter().any(|user| user.parse() == Ok(job.uid)))

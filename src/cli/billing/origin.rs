@@ -3,12 +3,12 @@
 use std::time::SystemTime;
 
 use anyhow::{Result, bail};
-use ustr::Ustr;
 
 use crate::billing::origin::{IntakeError, Origin};
 use crate::cli::exit::Stop;
 use crate::cli::jobs::{Records, SourceArgs};
 use crate::site::Installation;
+use crate::slurm::name::Name;
 use crate::source::{Source, SourceError};
 
 /// Refuses a view that lacks other people's jobs.
@@ -24,7 +24,7 @@ pub struct Flagged<'a> {
 }
 
 impl Origin for Flagged<'_> {
-    async fn open(&self) -> Result<(Source, Ustr), IntakeError> {
+    async fn open(&self) -> Result<(Source, Name), IntakeError> {
         let unusable = |text: &str| Err(IntakeError::Unusable(Stop::Usage(text.into()).into()));
         match open_whole(self.source, self.installation.clone()).await {
             Ok(Records { source, clusters, .. }) => match clusters[..] {

@@ -22,7 +22,7 @@ use crate::source::{Fields, Query, Scope};
 use crate::ui::terminal;
 
 const DEFAULT_DAYS: i64 = 7;
-const FIELDS: Fields = Fields::all().difference(Fields::DETAIL).difference(Fields::QOS).difference(Fields::PRIORITY);
+const FIELDS: Fields = Fields::DETAIL.union(Fields::STEPS).union(Fields::QOS).union(Fields::PRIORITY).complement();
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  slurmacct seff --since 7d --user ada --sort waste --limit 20")]

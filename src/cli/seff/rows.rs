@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
-use ustr::Ustr;
-
 use crate::analysis::advice::Advice;
 use crate::analysis::efficiency::{self, Efficiency};
 use crate::cli::jobs::Format;
 use crate::slurm::job::Job;
+use crate::slurm::name::Name;
 use crate::slurm::state::State;
 use crate::slurm::units::{duration, size};
 use crate::ui::cells::{Cell, Csv, json_object};
@@ -79,7 +78,7 @@ const COLUMNS: [(&str, Column); 12] = [
 ];
 
 /// Rows with less come first, and those with nothing last.
-pub type Rank = (Option<f64>, Option<Ustr>);
+pub type Rank = (Option<f64>, Option<Name>);
 
 #[derive(Default)]
 pub struct Rows {

@@ -49,7 +49,7 @@ pub async fn run(args: StepsArgs) -> Result<()> {
     let Records { source, site, .. } = records;
     source.close().await;
     let job = found?;
-    let parameters = site.slurm.get("SelectTypeParameters").filter(|_| job.cluster == site.cluster().as_str());
+    let parameters = site.slurm.get("SelectTypeParameters").filter(|_| *job.cluster == site.cluster());
     let overlap = overlap::analyse(&job, parameters.is_none_or(|list| list.to_lowercase().contains("memory")), now);
     Ok(terminal::print_file(&match args.format {
         Format::Text => timeline::text(&job, &overlap, args.all).into_bytes(),
@@ -62,7 +62,7 @@ pub async fn run(args: StepsArgs) -> Result<()> {
 async fn find(records: &mut Records, id: JobId, now: i64) -> Result<Job> {
     let [cluster] = records.clusters[..] else { bail!(Stop::Usage("name one cluster with --cluster".into())) };
     let found =
-        records.source.find(cluster, &[id], Fields::NAME | Fields::USER | Fields::USED | Fields::DETAIL, now).await?;
+        records.source.find(cluster, &[id], Fields::NAME | Fields::USER | Fields::USED | Fields::STEPS, now).await?;
     let (mut runs, _) = runs::of_newest(&found, id);
     if let [first, .., last] = &runs[..]
         && first.id != last.id

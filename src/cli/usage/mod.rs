@@ -129,7 +129,7 @@ async fn gather(records: &mut Records, query: Query, groupings: Arc<[Grouping]>)
 async fn runaways(records: &Records, unended: &[Job], now: i64) -> Option<String> {
     const NAMED: usize = 10;
     let here = records.site.cluster();
-    let is_local = |run: &Job| run.cluster == here;
+    let is_local = |run: &Job| *run.cluster == here;
     let mut known = None;
     if unended.iter().any(is_local) {
         known = records.site.tools().known_jobs(SQUEUE_LIMIT).await.ok().map(|jobs| jobs.into_iter().collect());

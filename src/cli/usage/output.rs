@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use jiff::tz::TimeZone;
 use rust_decimal::{Decimal, RoundingStrategy};
-use ustr::Ustr;
 
 use crate::analysis::usage::{Key, Totals, Usage};
 use crate::cli::jobs::Format;
+use crate::slurm::name::Name;
 use crate::ui::cells::{Cell, Csv, json_object, printable};
 use crate::ui::table::{self, bar};
 use crate::window::{self, Window};
@@ -24,7 +24,7 @@ pub struct Price(pub Decimal);
 pub struct Report {
     pub window: Window,
     pub zone: TimeZone,
-    pub clusters: Vec<Ustr>,
+    pub clusters: Vec<Name>,
     pub price: Option<Price>,
     pub warnings: Vec<String>,
 }

@@ -9,6 +9,7 @@ use crate::analysis::advice::Advice;
 use crate::analysis::efficiency::Efficiency;
 use crate::analysis::usage::{Grouping, Key, Totals, Usage};
 use crate::slurm::job::Job;
+use crate::slurm::name::Name;
 use crate::source::Fields;
 use crate::templates::{TemplateError, Templates, embed};
 use crate::ui::cells::printable;
@@ -116,7 +117,7 @@ fn ranking(report: &Report, usage: &Usage, measure: fn(&Totals) -> u64) -> Vec<V
     let mut rows = usage.rows();
     rows.retain(|(_, totals)| measure(totals) > 0);
     rows.sort_by_key(|(_, totals)| Reverse(measure(totals)));
-    let row = |(values, totals): &(&[ustr::Ustr], Totals)| {
+    let row = |(values, totals): &(&[Name], Totals)| {
         json!({
             "name": printable(&values[0]),
             "hours": rounded(hours(measure(totals))),

@@ -1,11 +1,11 @@
 //! The job table's columns, and where each goes. All of them exist from Slurm 22.05 to 26.05.
 
 use mysql_async::{Row, Value};
-use ustr::Ustr;
 
 use super::names::Names;
 use crate::slurm::job::{Job, Part};
 use crate::slurm::job_id::Tasks;
+use crate::slurm::name::Name;
 use crate::slurm::resources::Resources;
 use crate::slurm::state::State;
 use crate::source::Fields;
@@ -51,7 +51,7 @@ impl<'a> Cells<'a> {
         String::from_utf8_lossy(self.bytes()).into_owned()
     }
 
-    pub fn name(&mut self) -> Option<Ustr> {
+    pub fn name(&mut self) -> Option<Name> {
         Some(self.bytes()).filter(|name| !name.is_empty()).map(|name| String::from_utf8_lossy(name).as_ref().into())
     }
 }

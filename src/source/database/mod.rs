@@ -14,7 +14,6 @@ use foldhash::HashMap;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
 use names::Names;
-use ustr::Ustr;
 
 use super::{Fields, SourceError, listed, lists};
 use crate::database::login::Login;
@@ -22,6 +21,7 @@ use crate::database::{SqlError, quoted};
 use crate::host::machine;
 use crate::slurm::job::Job;
 use crate::slurm::job_id::JobId;
+use crate::slurm::name::Name;
 use crate::slurm::state::State;
 
 pub struct Database {
@@ -29,20 +29,20 @@ pub struct Database {
     conn: Conn,
     names: Arc<Names>,
     /// The user and the account of each association met so far, by cluster and id.
-    associations: HashMap<(Ustr, u64), (Option<Ustr>, Option<Ustr>)>,
+    associations: HashMap<(Name, u64), (Option<Name>, Option<Name>)>,
     /// For jobs whose association names no user.
-    users: HashMap<u32, Ustr>,
+    users: HashMap<u32, Name>,
 }
 
 struct Reading {
-    cluster: Ustr,
+    cluster: Name,
     fields: Fields,
     with_requests: bool,
     dense: Range<u64>,
     now: i64,
 }
 
-fn table(cluster: Ustr, kind: &str) -> String {
+fn table(cluster: Name, kind: &str) -> String {
     quoted(&format!("{cluster}_{kind}_table"))
 }
 
@@ -64,12 +64,12 @@ impl Database {
         (self.login.clone(), self.names.clone())
     }
 
-    pub async fn clusters(&mut self) -> Result<Vec<Ustr>, SourceError> {
+    pub async fn clusters(&mut self) -> Result<Vec<Name>, SourceError> {
         let names = self.conn.query_map("SELECT name FROM cluster_table WHERE deleted = 0", |name: String| name.into());
         Ok(names.await.map_err(self.login.failed("list the clusters in"))?)
     }
 
-    pub async fn usage_factors(&mut self) -> Result<Vec<(Ustr, f64)>, SourceError> {
+    pub async fn usage_factors(&mut self) -> Result<Vec<(Name, f64)>, SourceError> {
         let factor = |(name, factor): (String, f64)| (name.into(), factor);
         let factors = self.conn.query_map("SELECT name, usage_factor FROM qos_table", factor);
         Ok(factors.await.map_err(self.login.failed("read the QOS in"))?)
@@ -77,7 +77,7 @@ impl Database {
 
     pub async fn find(
         &mut self,
-        cluster: Ustr,
+        cluster: Name,
         ids: &[JobId],
         fields: Fields,
         now: i64,
@@ -136,7 +136,7 @@ impl Database {
     /// As in sacct, the association names the user and the account, and the job's own row counts only without one.
     async fn add_owners(
         &mut self,
-        cluster: Ustr,
+        cluster: Name,
         jobs: &mut [Job],
         links: &[Links],
         fields: Fields,

@@ -3,16 +3,16 @@
 use foldhash::HashMap;
 use mysql_async::Conn;
 use mysql_async::prelude::Queryable;
-use ustr::Ustr;
 
 use crate::database::SqlError;
+use crate::slurm::name::Name;
 use crate::slurm::resources::Tres;
 
 #[derive(Default)]
 pub struct Names {
     /// Indexed by id. Generic resources start at 1001, and their ids differ between sites.
     tres: Vec<Option<Tres>>,
-    qos: HashMap<u64, Ustr>,
+    qos: HashMap<u64, Name>,
 }
 
 impl Names {
@@ -32,7 +32,7 @@ impl Names {
         Ok(names)
     }
 
-    pub fn qos(&self, id: u64) -> Option<Ustr> {
+    pub fn qos(&self, id: u64) -> Option<Name> {
         self.qos.get(&id).copied()
     }
 

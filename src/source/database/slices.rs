@@ -6,14 +6,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ustr::Ustr;
-
 use super::columns::Cells;
 use super::names::Names;
 use super::{Database, table};
 use crate::database::SqlError;
 use crate::database::login::Login;
 use crate::slurm::job::Job;
+use crate::slurm::name::Name;
 use crate::source::batches::Reader;
 use crate::source::query::{Query, Scope, Slice};
 use crate::source::{Fields, SourceError, listed};
@@ -46,7 +45,7 @@ impl Reader for Database {
 
     async fn cut(
         &mut self,
-        cluster: Ustr,
+        cluster: Name,
         start: i64,
         progress: &mut Progress,
         query: &Query,
@@ -76,7 +75,7 @@ impl Reader for Database {
 
     async fn fetch(
         &mut self,
-        cluster: Ustr,
+        cluster: Name,
         (slice, scanned): (Slice, Range<u64>),
         query: &Query,
         jobs: &mut Vec<Job>,
@@ -94,7 +93,7 @@ impl Database {
     /// The end of the run after `skipped` others, and a row near it.
     async fn sample(
         &mut self,
-        cluster: Ustr,
+        cluster: Name,
         ends: Range<i64>,
         skipped: usize,
     ) -> Result<Option<(i64, u64)>, SqlError> {
@@ -116,7 +115,7 @@ impl Database {
 
     async fn fetch_slice(
         &mut self,
-        cluster: Ustr,
+        cluster: Name,
         slice: &Slice,
         scanned: Range<u64>,
         query: &Query,
@@ -161,12 +160,12 @@ impl Database {
     }
 
     /// A condition that spares the rows of other users. The filter itself is applied to the jobs.
-    async fn owners(&mut self, cluster: Ustr, query: &Query) -> Result<String, SqlError> {
+    async fn owners(&mut self, cluster: Name, query: &Query) -> Result<String, SqlError> {
         let users = &query.filter.users;
         if users.is_empty() || users.iter().any(|user| user.parse::<u32>().is_ok()) {
             return Ok(String::new());
         }
-        let hex = |user: &Ustr| {
+        let hex = |user: &Name| {
             format!("'{}'", user.to_lowercase().bytes().map(|byte| format!("{byte:02X}")).collect::<String>())
         };
         let (table, names, mut others) = (table(cluster, "assoc"), listed(users.iter().map(hex)), vec![0]);

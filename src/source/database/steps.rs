@@ -23,15 +23,18 @@ impl Database {
         dense: Range<u64>,
     ) -> Result<(), SqlError> {
         let (Some(first), names) = (jobs.first(), self.names.clone()) else { return Ok(()) };
-        let is_detailed = fields.contains(Fields::DETAIL);
-        let columns = match names.id_of(Tres::GpuUtilization) {
-            _ if is_detailed => {
-                "tres_alloc, tres_usage_in_max, tres_usage_in_ave, id_step, step_het_comp, step_name, nodelist, state, \
-                 time_start, time_end"
-            }
-            Some(_) => "tres_alloc",
-            None => "NULL",
-        };
+        let (with_largest, with_steps) = (fields.contains(Fields::DETAIL), fields.contains(Fields::STEPS));
+        let with_resources = with_steps || names.id_of(Tres::GpuUtilization).is_some();
+        let columns = [
+            if with_resources { "tres_alloc" } else { "NULL" },
+            if with_largest {
+                ", IF(task_cnt > 1, tres_usage_in_max, NULL), IF(task_cnt > 1, tres_usage_in_ave, NULL)"
+            } else {
+                ""
+            },
+            if with_steps { ", id_step, step_het_comp, step_name, nodelist, state, time_start, time_end" } else { "" },
+        ]
+        .concat();
         let table = super::table(first.cluster, "step");
         let select = format!(
             "SELECT job_db_inx, (user_sec + sys_sec) * 1000000 + user_usec + sys_usec, tres_usage_in_tot, task_cnt, \
@@ -46,12 +49,14 @@ impl Database {
                 let Some(job) = places.get(&cells.number()).map(|place| &mut jobs[*place]) else { return };
                 let (cpu_micros, total) = (cells.number(), Sample::from_counts(names.counts(cells.bytes())));
                 let (tasks, allocated) = (cells.number() as u32, cells.bytes());
-                let needs_resources = is_detailed || total.gpu_utilization.is_some();
+                let needs_resources = with_steps || total.gpu_utilization.is_some();
                 let resources = Resources::from_counts(names.counts(if needs_resources { allocated } else { &[] }));
-                let [largest, average] = [(); 2].map(|()| Sample::from_counts(names.counts(cells.bytes())));
+                let [largest, average] = [(); 2].map(|()| {
+                    if with_largest { Sample::from_counts(names.counts(cells.bytes())) } else { Sample::default() }
+                });
                 job.used
                     .add(&StepUse { cpu_micros, total, largest, average, gpus: resources.gpus, tasks }, &job.resources);
-                if is_detailed {
+                if with_steps {
                     let step = step(cells, resources, tasks, job);
                     job.steps.push(step);
                 }

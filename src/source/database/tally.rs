@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use mysql_async::prelude::Queryable;
-use ustr::Ustr;
 
 use super::names::Names;
 use super::{Database, table};
+use crate::slurm::name::Name;
 use crate::source::SourceError;
 use crate::window::Window;
 
@@ -36,7 +36,7 @@ pub struct Balance {
 
 impl Database {
     /// In order, and without empty slots.
-    pub async fn tallies(&mut self, cluster: Ustr, ends: Window) -> Result<Vec<Tally>, SourceError> {
+    pub async fn tallies(&mut self, cluster: Name, ends: Window) -> Result<Vec<Tally>, SourceError> {
         let select = format!(
             "SELECT time_end DIV {SLOT} AS slot, COUNT(*), BIT_XOR(job_db_inx ^ (time_end << 29)) \
              FROM {} FORCE INDEX (rollup2) WHERE time_end >= {} AND time_end < {} GROUP BY slot ORDER BY slot",
@@ -49,7 +49,7 @@ impl Database {
     }
 
     /// The ends of runs that had resources and lack a start. Before Slurm 24.11 it may yet follow, and no tally shows that.
-    pub async fn unstarted(&mut self, cluster: Ustr, ends: Window) -> Result<Vec<i64>, SourceError> {
+    pub async fn unstarted(&mut self, cluster: Name, ends: Window) -> Result<Vec<i64>, SourceError> {
         let select = format!(
             "SELECT DISTINCT time_end FROM {} FORCE INDEX (rollup2) \
              WHERE time_end >= {} AND time_end < {} AND time_start = 0 AND tres_alloc != ''",
@@ -60,7 +60,7 @@ impl Database {
         Ok(self.conn.query(select).await.map_err(self.login.failed(COUNT))?)
     }
 
-    pub async fn balance(&mut self, cluster: Ustr, recent: i64) -> Result<Balance, SourceError> {
+    pub async fn balance(&mut self, cluster: Name, recent: i64) -> Result<Balance, SourceError> {
         let last_row =
             self.conn.query_first(format!("SELECT COALESCE(MAX(job_db_inx), 0) FROM {}", table(cluster, "job")));
         let last_row = last_row.await.map_err(self.login.failed(COUNT))?.unwrap_or(0);
@@ -69,12 +69,12 @@ impl Database {
 
     /// False if a run with an earlier end may have arrived. Only a hint: from Slurm 24.11 on, slurmctld numbers the
     /// rows, and they need not arrive in that order.
-    pub async fn holds(&mut self, cluster: Ustr, balance: &Balance) -> Result<bool, SourceError> {
+    pub async fn holds(&mut self, cluster: Name, balance: &Balance) -> Result<bool, SourceError> {
         Ok(self.figure(cluster, balance.recent, balance.last_row).await? == balance.figure)
     }
 
     /// One statement, so that the three counts are of one moment.
-    async fn figure(&mut self, cluster: Ustr, recent: i64, last_row: u64) -> Result<i64, SourceError> {
+    async fn figure(&mut self, cluster: Name, recent: i64, last_row: u64) -> Result<i64, SourceError> {
         let table = table(cluster, "job");
         let select = format!(
             "SELECT (SELECT COUNT(*) FROM {table} FORCE INDEX (rollup2) WHERE time_end = 0 OR time_end >= {recent}) \

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use records::Listing;
-use ustr::Ustr;
 
 use super::{Fields, SourceError, View};
 use crate::host::machine;
@@ -15,6 +14,7 @@ use crate::site::Site;
 use crate::slurm::config::items;
 use crate::slurm::job::Job;
 use crate::slurm::job_id::JobId;
+use crate::slurm::name::Name;
 use crate::slurm::reports::RunningConfig;
 use crate::slurm::state::State;
 
@@ -35,11 +35,11 @@ impl Sacct {
         Ok(self.site.tools().run(&[&["sacctmgr", "-nP", "show"], what].concat(), QUESTION_LIMIT).await?)
     }
 
-    pub async fn clusters(&self) -> Result<Vec<Ustr>, SourceError> {
-        Ok(self.show(&["cluster", "format=cluster"]).await?.lines().map(Ustr::from).collect())
+    pub async fn clusters(&self) -> Result<Vec<Name>, SourceError> {
+        Ok(self.show(&["cluster", "format=cluster"]).await?.lines().map(Name::from).collect())
     }
 
-    pub async fn usage_factors(&self) -> Result<Vec<(Ustr, f64)>, SourceError> {
+    pub async fn usage_factors(&self) -> Result<Vec<(Name, f64)>, SourceError> {
         let listing = self.show(&["qos", "withdeleted", "format=usagefactor,name"]).await?;
         let rows = listing.lines().filter_map(|line| line.split_once('|'));
         Ok(rows.filter_map(|(factor, name)| Some((name.into(), factor.parse().ok()?))).collect())
@@ -79,7 +79,7 @@ impl Sacct {
         Ok(false)
     }
 
-    pub async fn find(&self, cluster: Ustr, ids: &[JobId], fields: Fields) -> Result<Vec<Job>, SourceError> {
+    pub async fn find(&self, cluster: Name, ids: &[JobId], fields: Fields) -> Result<Vec<Job>, SourceError> {
         let mut jobs = self.list_ids(cluster, ids, fields, &[]).await?;
         // A task that has not started has no row of its own, only a place in its array's.
         let lacks_row = |id: &&JobId| matches!(id, JobId::Task { .. }) && !jobs.iter().any(|job| job.answers_to(**id));
@@ -91,7 +91,7 @@ impl Sacct {
 
     async fn list_ids(
         &self,
-        cluster: Ustr,
+        cluster: Name,
         ids: &[JobId],
         fields: Fields,
         options: &[String],
@@ -106,13 +106,13 @@ impl Sacct {
     /// A cluster without a name is the one that Slurm's tools choose by themselves.
     async fn list(
         &self,
-        cluster: Ustr,
+        cluster: Name,
         fields: Fields,
         options: Vec<String>,
         with_held: bool,
     ) -> Result<Vec<Job>, SourceError> {
         let listing = Listing::new(fields);
-        let is_local = cluster.is_empty() || cluster == self.site.cluster();
+        let is_local = cluster.is_empty() || *cluster == self.site.cluster();
         let place = if is_local { "--local".to_owned() } else { format!("--clusters={cluster}") };
         let words = [vec!["sacct".to_owned(), place], listing.options(), options].concat();
         let words: Vec<&str> = words.iter().map(String::as_str).collect();

@@ -64,7 +64,7 @@ record! {
     gid "GID" Fields::DETAIL,
     exit_code "ExitCode" Fields::DETAIL,
     tasks "NTasks" Fields::USED,
-    nodes "NodeList" Fields::DETAIL,
+    nodes "NodeList" Fields::STEPS,
     name "JobName" Fields::NAME,
 }
 
@@ -168,7 +168,7 @@ impl Record<'_> {
         let [total, largest, average] = [self.total, self.largest, self.average].map(counts).map(Sample::from_counts);
         let (cpu_micros, tasks) = (parse_duration(self.cpu).unwrap_or(0) * 1000, self.tasks.parse().unwrap_or(0));
         job.used.add(&StepUse { cpu_micros, total, largest, average, gpus: resources.gpus, tasks }, &job.resources);
-        if fields.contains(Fields::DETAIL) {
+        if fields.contains(Fields::STEPS) {
             let (id, component) = id.split_once('+').unwrap_or((id, ""));
             let named =
                 [StepId::Batch, StepId::Extern, StepId::Interactive].into_iter().find(|it| it.to_string() == id);

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use ustr::Ustr;
+use crate::slurm::name::Name;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Sacct;
 use crate::host::machine::Account;
@@ -17,28 +18,31 @@ use crate::source::{Fields, SourceError, listed};
 
 const HOUR: i64 = 3600;
 /// Nothing tells how many jobs a slice holds before it is read, so a quiet spell must not make the next one vast.
-const LONGEST: i64 = 7 * 24 * HOUR;
+const LONGEST: i64 = 10 * 24 * HOUR;
+const LONGEST_AFTER_NONE: i64 = 5 * 24 * HOUR;
+/// Slices that slurmdbd works on at a time. The other threads make the small calls that follow.
+const AT_ONCE: usize = 3;
 /// slurmdbd needs about 2 KB for a job, and 7 KB with its steps.
 const JOBS: i64 = 30_000;
 const JOBS_WITH_STEPS: i64 = 8000;
 
 pub struct Progress {
-    length: i64,
     /// The length that would have suited the slice that was read last.
     suitable: Arc<AtomicI64>,
+    turns: Arc<Semaphore>,
 }
 
 impl Default for Progress {
     fn default() -> Self {
-        Self { length: 3 * HOUR, suitable: Arc::new(AtomicI64::new(12 * HOUR)) }
+        Self { suitable: Arc::new(AtomicI64::new(12 * HOUR)), turns: Arc::new(Semaphore::new(AT_ONCE)) }
     }
 }
 
 impl Reader for Sacct {
-    const THREADS: usize = 3;
+    const THREADS: usize = 2 * AT_ONCE;
     type Origin = Self;
     type Progress = Progress;
-    type Hint = Arc<AtomicI64>;
+    type Hint = (Arc<AtomicI64>, OwnedSemaphorePermit);
 
     async fn open(origin: &Self) -> Result<Self, SourceError> {
         Ok(origin.clone())
@@ -46,19 +50,20 @@ impl Reader for Sacct {
 
     async fn cut(
         &mut self,
-        _: Ustr,
+        _: Name,
         start: i64,
         progress: &mut Progress,
         query: &Query,
     ) -> Result<(Slice, Self::Hint), SourceError> {
-        progress.length = progress.suitable.load(Ordering::Relaxed).min(progress.length * 4).clamp(60, LONGEST);
-        Ok((Slice::new(start, start + progress.length, query), progress.suitable.clone()))
+        let turn = progress.turns.clone().acquire_owned().await.map_err(|_| SourceError::Abandoned)?;
+        let length = progress.suitable.load(Ordering::Relaxed);
+        Ok((Slice::new(start, start + length, query), (progress.suitable.clone(), turn)))
     }
 
     async fn fetch(
         &mut self,
-        cluster: Ustr,
-        (slice, suitable): (Slice, Self::Hint),
+        cluster: Name,
+        (slice, (suitable, turn)): (Slice, Self::Hint),
         query: &Query,
         jobs: &mut Vec<Job>,
     ) -> Result<(), SourceError> {
@@ -68,7 +73,9 @@ impl Reader for Sacct {
         jobs.retain(|job| slice.holds(job));
         // Jobs that merely pass through come back with every slice, so a shorter one would not spare them.
         let wanted = if query.fields.contains(Fields::USED) { JOBS_WITH_STEPS } else { JOBS };
-        suitable.store((slice.ends.end - slice.ends.start) * wanted / (jobs.len() as i64 + 1), Ordering::Relaxed);
+        let length = (slice.ends.end - slice.ends.start) * wanted / (jobs.len() as i64 + 1);
+        suitable.store(length.clamp(60, if jobs.is_empty() { LONGEST_AFTER_NONE } else { LONGEST }), Ordering::Relaxed);
+        drop(turn);
         jobs.retain(|job| query.admits(job));
         if query.fields.contains(Fields::USED) {
             self.complete_steps(cluster, &slice, query, jobs).await?;
@@ -82,7 +89,7 @@ impl Reader for Sacct {
 
 /// Options that spare slurmdbd other people's jobs. The filter itself is applied to the jobs.
 fn narrowing(query: &Query) -> Vec<String> {
-    let is_plain = |name: &Ustr| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    let is_plain = |name: &Name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     // sacct refuses a name that this machine does not know, though its jobs may be in the records.
     let uids: Option<Vec<u32>> = query.filter.users.iter().map(|user| Some(Account::named(user)?.uid)).collect();
     let users = uids.filter(|uids| !uids.is_empty()).map(|uids| format!("--uid={}", listed(uids)));
@@ -103,7 +110,7 @@ impl Sacct {
     /// sacct leaves out the steps that lie outside its window, so jobs that reach beyond the slice are read again.
     async fn complete_steps(
         &self,
-        cluster: Ustr,
+        cluster: Name,
         slice: &Slice,
         query: &Query,
         jobs: &mut [Job],
@@ -123,7 +130,7 @@ impl Sacct {
     }
 
     /// sacct shows no suspensions, only their sum up to a time. That is asked for at each cut that a paused job spans.
-    async fn add_pauses(&self, cluster: Ustr, query: &Query, jobs: &mut [Job]) -> Result<(), SourceError> {
+    async fn add_pauses(&self, cluster: Name, query: &Query, jobs: &mut [Job]) -> Result<(), SourceError> {
         let mut asked: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
         for (place, job) in jobs.iter().enumerate().filter(|(_, job)| job.suspended > 0) {
             let run = job.start.unwrap_or(0) + 1..job.end.unwrap_or(query.now);
