@@ -98,6 +98,17 @@ class Bench:
         ours = [*formats, f"seff {year} --sort waste --limit 20", f"usage {year} --html /dev/null"]
         self.compare("A year's efficiency, beside its columns", f"mariadb --quick -e '{join}'", *ours)
 
+    def slurmdbd_memory(self) -> None:
+        """The second window begins before the history does, so its slices meet the jobs unprepared."""
+        for line in ("usage --since 2026 --until 2027", "seff --since 2025-10 --until 2026-02"):
+            self.shell("systemctl restart slurmdbd; until sacctmgr -n show cluster; do sleep 0.2; done 2>&1")
+            seconds, memory = self.measure(f"slurmacct {line} --source sacct")
+            peak = int(self.shell("grep VmHWM /proc/$(systemctl show -P MainPID slurmdbd)/status").split()[1])
+            print(f"{line} --source sacct\n  {seconds:8.3f} s {memory:6.0f} MB, slurmdbd {peak * 1024 / 1e6:.0f} MB")
+
+    def shell(self, script: str) -> str:
+        return subprocess.check_output([*self.enter, "bash", "-c", script], env=self.environment, text=True)
+
 
 def fill(lab: Path, given: argparse.Namespace) -> None:
     environment = {**os.environ, "ACCOUNTING": "remote", "POOL": "4G"}
@@ -128,6 +139,7 @@ def main() -> None:
             bench = Bench(lab)
             bench.efficiency("small")
             bench.efficiency("lab")
+            bench.slurmdbd_memory()
             bench.large()
         finally:
             if not given.lab:

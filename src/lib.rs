@@ -1,4 +1,4 @@
-//! Sets up Slurm accounting and checks it. `docs/architecture.md` maps the modules.
+//! Sets up Slurm accounting, checks it, and puts its records to use. `docs/architecture.md` maps the modules.
 
 pub mod analysis;
 pub mod aws;

@@ -28,7 +28,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// Sets up Slurm accounting on AWS, moves its history, and checks that it works
+/// Sets up Slurm accounting on AWS, checks it, and reports efficiency, usage and cost
 #[derive(Parser)]
 #[command(name = "slurmacct", version, max_term_width = 110)]
 #[command(after_help = "Example:
@@ -150,6 +150,24 @@ mod tests {
             let path = [path, &[child.get_name().to_owned()]].concat();
             check_examples(child, &path);
         }
+    }
+
+    #[test]
+    fn every_command_in_the_docs_has_flags_that_exist() {
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        let mut checked = 0;
+        for page in crate::host::files::list(&root.join("docs")).unwrap().into_iter().chain([root.join("README.md")]) {
+            let text = String::from_utf8_lossy(&std::fs::read(&page).unwrap()).replace("\\\n", " ");
+            let is_command =
+                |line: &&str| ["slurmacct ", "sudo slurmacct ", "$ slurmacct "].iter().any(|it| line.starts_with(it));
+            for line in text.split("```").skip(1).step_by(2).flat_map(str::lines).filter(is_command) {
+                // A placeholder is no valid value.
+                let fault = Cli::command().try_get_matches_from(arguments(line)).err();
+                assert!(fault.is_none_or(|fault| fault.kind() == clap::error::ErrorKind::ValueValidation), "{line}");
+                checked += 1;
+            }
+        }
+        assert!(checked > 40);
     }
 
     #[test]
