@@ -30,9 +30,9 @@ measure() { # LABEL ARGUMENTS
 measure "--help" "--help"
 measure "completions" "completions bash"
 measure "render iam-policy" "render iam-policy --for controller $outputs"
-measure "render hyperpod-api" "render hyperpod-api $outputs --config examples/create_cluster.json"
-measure "render parallelcluster" "render parallelcluster $outputs --config examples/cluster.yaml"
-measure "render parallelcluster, 500 queues" "render parallelcluster $outputs --config $scratch/large.yaml"
+measure "render hyperpod-api" "render hyperpod-api $outputs --config examples/create_cluster.json --out $scratch/out"
+measure "render parallelcluster" "render parallelcluster $outputs --config examples/cluster.yaml --out $scratch/out"
+measure "render parallelcluster, 500 queues" "render parallelcluster $outputs --config $scratch/large.yaml --out $scratch/out"
 measure "steps --probe --dry-run" "steps --probe --dry-run --partition p --nodes 2 --gpus-per-node 8"
 for nodes in 50 50000; do
   conf="--slurm-conf $scratch/$nodes/slurm.conf"

@@ -7,8 +7,6 @@ HeadNode:
   InstanceType: m6i.xlarge
   Networking:
     SubnetId: subnet-0123456789abcdef0  # private
-    AdditionalSecurityGroups:
-      - sg-0c11e0c11e0c11e00
   Ssh:
     KeyName: admin
 
@@ -18,11 +16,6 @@ Scheduling:
     ScaledownIdletime: 30  # minutes
     CustomSlurmSettings:
       - PriorityType: priority/multifactor
-      - AccountingStorageTRES: gres/gpu
-    Database:
-      Uri: accounting.cluster-c0example0.us-east-1.rds.amazonaws.com:3306
-      UserName: clusteradmin
-      PasswordSecretArn: arn:aws:secretsmanager:us-east-1:123456789012:secret:SlurmPassword-example-AbCdEf
 
   # One queue for training.
   SlurmQueues:

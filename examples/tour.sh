@@ -29,6 +29,10 @@ slurmacct render parallelcluster --config "$root/examples/cluster.yaml" --out "$
 slurmacct render iam-policy --for deployer --out "$out/iam-policy"
 slurmacct render iam-policy --for controller --out "$out/iam-policy"
 
+# On a GPU node, --capture saves a folder like this one.
+slurmacct render gres --from "$root/tests/fixtures/gpus/a100" --node gpu1 --out "$out/gres"
+slurmacct render billing --endpoint https://billing.example.com/jobs --out "$out/billing"
+
 slurmacct destroy --yes
 
 printf '\nThe rendered files:\n'
