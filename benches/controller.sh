@@ -12,7 +12,8 @@ folder=$(mktemp -d -p /var/tmp)
 lab() { tests/lab/lab "$1" "$folder/lab" "${@:2}"; }
 trap 'lab down; rm -rf "$folder"' EXIT
 ACCOUNTING=local CHARSET=$charset POOL=1G lab up "$slurm" mysql-8.0
-cp "${SLURMACCT:-${CARGO_TARGET_DIR:-target}/release/slurmacct}" /usr/bin/time "$folder/lab/work"
+cp "${SLURMACCT:-${CARGO_TARGET_DIR:-target}/release/slurmacct}" "$folder/lab/work/slurmacct"
+cp /usr/bin/time "$folder/lab/work"
 benches/history.py "$folder/lab" lab "$jobs" | tail -n 2
 
 measure() { # LABEL SCRIPT

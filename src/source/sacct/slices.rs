@@ -19,11 +19,11 @@ use crate::source::{Fields, SourceError, listed};
 const HOUR: i64 = 3600;
 /// Nothing tells how many jobs a slice holds before it is read, so a quiet spell must not make the next one vast.
 const LONGEST: i64 = 10 * 24 * HOUR;
-const LONGEST_AFTER_NONE: i64 = 5 * 24 * HOUR;
+const LONGEST_AFTER_NONE: i64 = 4 * 24 * HOUR;
 /// Slices that slurmdbd works on at a time. The other threads make the small calls that follow.
 const AT_ONCE: usize = 3;
-/// slurmdbd needs about 2 KB for a job, and 7 KB with its steps.
-const JOBS: i64 = 30_000;
+/// slurmdbd 24.11 needs about 6 KB for a job, and 11 KB with its steps.
+const JOBS: i64 = 15_000;
 const JOBS_WITH_STEPS: i64 = 8000;
 
 pub struct Progress {
