@@ -103,6 +103,10 @@ impl NodeChange {
         if self.held {
             self.set_drained(site, true).await?;
         }
+        if self.awaited && self.slurmd_started.is_some() {
+            // Its start is in whole seconds, so a reload right after another could not be told from it.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
         self.check_jobs(site, &self.report(site).await?).await
     }
 
