@@ -98,14 +98,17 @@ impl NodeChange {
         steps
     }
 
+    /// A slurmd's start is in whole seconds, so a reload right after another could not be told from it.
+    pub(super) async fn before_reload(&self) {
+        if self.awaited && self.slurmd_started.is_some() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
     /// Draining first means that no job can start between the check and the restart.
     async fn hold(&self, site: &Site) -> Result<(), ControllerError> {
         if self.held {
             self.set_drained(site, true).await?;
-        }
-        if self.awaited && self.slurmd_started.is_some() {
-            // Its start is in whole seconds, so a reload right after another could not be told from it.
-            tokio::time::sleep(Duration::from_secs(1)).await;
         }
         self.check_jobs(site, &self.report(site).await?).await
     }

@@ -127,7 +127,12 @@ impl Runner<'_> {
                 danger = queue::guard(site) => return Err(danger),
             },
             Step::Restart(daemon) => daemons::restart(site, daemon, patience).await?,
-            Step::ReloadNodes => daemons::reload_nodes(site, patience).await?,
+            Step::ReloadNodes => {
+                if let Some(node) = &entry.context.node {
+                    node.before_reload().await;
+                }
+                daemons::reload_nodes(site, patience).await?;
+            }
             Step::Node(step) => {
                 if let Some(node) = &entry.context.node
                     && let Some(note) = node.perform(step, site, patience).await?
