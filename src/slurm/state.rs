@@ -39,8 +39,6 @@ const STATES: [(&str, &str, u32); 26] = [
 ];
 
 impl State {
-    pub const PENDING: Self = Self(0);
-    pub const RUNNING: Self = Self(1);
     pub const SUSPENDED: Self = Self(2);
     pub const COMPLETED: Self = Self(3);
     pub const TIMEOUT: Self = Self(6);
